@@ -121,8 +121,8 @@ def draw_firms(rng: Generator, seats: int, days: np.ndarray) -> Firms:
 
 # %% ../../nbs/lib/simulated_returns.ipynb #2b772507
 PLANTED_PAIR, PLANTED_SIGN = ("mom_12m", "mkt_vol_3m"), -1
-INTERACTION = PLANTED_SIGN * 0.0068
-MAIN_EFFECTS = {"mom_12m": 0.0022, "mom_1m": -0.0020, "ivol_12m": -0.0032}
+INTERACTION = PLANTED_SIGN * 0.0085
+MAIN_EFFECTS = {"mom_12m": 0.0025, "mom_1m": -0.0025, "ivol_12m": -0.004}
 YEAR, STATE_LIMIT = 252, 2
 
 
