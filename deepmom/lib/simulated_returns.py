@@ -37,7 +37,7 @@ def exchange_calendar(first_year: int, last_year: int) -> pd.DatetimeIndex:
     """Weekdays less nine holidays: about 252 days a year."""
     days = pd.date_range(f"{first_year}-01-01", f"{last_year}-12-31", unit="us", name="date")
     closed = days.isin([day for rule in HOLIDAYS for day in rule.dates(days[0], days[-1])])
-    return days[(days.dayofweek < 5) & ~closed & ~np.isin(100 * days.month + days.day, (101, 704, 1225))]
+    return days[(days.day_of_week < 5) & ~closed & ~np.isin(100 * days.month + days.day, (101, 704, 1225))]
 
 
 def wander(rng: Generator, periods: int, persistence: float) -> np.ndarray:
