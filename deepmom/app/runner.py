@@ -19,11 +19,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from .paper import CHAPTERS, MAIN_STUDY, build_paper, find_engine
 from filelock import FileLock, Timeout
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
+from .paper import CHAPTERS, MAIN_STUDY, build_paper, find_engine
 from ..lib.chapters import is_current, read_receipt
 from ..lib.errors import InputError, suggest
 from ..lib.files import PARTIAL, PROJECT, atomic, hash_path
@@ -146,13 +146,17 @@ def reproduce(
     until: str | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
-) -> Run:
-    """Run the chapters in the folder `out`, and build the PDF if they include the whole main study."""
+) -> Path:
+    """Run the chapters in the folder `out`. Return the PDF's path, or the folder's if they stop before chapter 06."""
     run = Run(out)
     names = CHAPTERS[: CHAPTERS.index(find_chapter(until)) + 1] if until else CHAPTERS
     _check_paths(run.folder, settings)
     if wants_pdf := len(names) >= len(MAIN_STUDY):
         find_engine()
+    if scheduler:
+        from deepmom.lib.workers import connect
+
+        connect(scheduler)  # a wrong address should not wait for the search to show
     environment = {"DEEPMOM_WORKERS": workers, "DEEPMOM_SCHEDULER": scheduler, "MPLBACKEND": "agg"}
 
     with claim_folder(run.folder):
@@ -166,6 +170,4 @@ def reproduce(
             if earlier and hash_path(run.folder / "receipts") == receipts:  # nothing ran, so the old run stands whole
                 run.write(MANIFEST, earlier)
             raise
-        if wants_pdf:
-            build_paper(run)
-    return run
+        return build_paper(run) if wants_pdf else run.folder
