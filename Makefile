@@ -12,7 +12,9 @@ paper: setup
 test: setup
 	@$(SYSTEM) postgres
 	$(MAKE) lint
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	$(BIN)/nbdev-test --path nbs/lib --n_workers 2
+	$(BIN)/nbdev-test --path nbs/app --n_workers 2
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .

@@ -128,7 +128,9 @@ def _count_by_date(features: pd.DataFrame) -> pd.Series:
 
 def _default_splits(counts: pd.Series, settings: Settings, source: str) -> Splits:
     counts = counts.set_axis(month_earned(counts.index).astype(str))[settings.train_start :]
-    if source == "crsp" and counts.index[0] <= "1968-12" and counts.index[-1] >= "1990-12":
+    covered = counts.index[0] <= "1968-12" and counts.index[-1] >= "1990-12"
+    compatible = (settings.train_end or "1982-12") < (settings.validation_end or "1989-12")
+    if source == "crsp" and covered and compatible:
         return PUBLISHED_SPLITS
 
     def month_at(share: float, months: pd.Series) -> str:

@@ -156,7 +156,7 @@ def reproduce(
     if scheduler:
         from deepmom.lib.workers import connect
 
-        connect(scheduler)  # a wrong address should not wait for the search to show
+        connect(scheduler).close()  # a wrong address should not wait for the search to show
     environment = {"DEEPMOM_WORKERS": workers, "DEEPMOM_SCHEDULER": scheduler, "MPLBACKEND": "agg"}
 
     with claim_folder(run.folder):

@@ -30,7 +30,7 @@ def escape(text: object) -> str:
 def _defuse(value: Any) -> Any:
     return (
         f"'{value}"
-        if isinstance(value, str) and re.match(r"[=@\t\r]|[+-](?![\d.]+%?( \[[-\d.,% ]+\])?$)", value)
+        if isinstance(value, str) and re.match(r"[=@\t\r]|[+-](?![\d.]+%?( \[[-+\d.,% ]+\])?$)", value)
         else value
     )
 

@@ -1,0 +1,70 @@
+"""The audit passes the real pipeline, and catches four leaks planted in it."""
+
+import numpy as np
+import pytest
+
+from deepmom import ensemble, features
+from deepmom.app.audit import audit_studies
+from deepmom.lib import windows
+from deepmom.lib.samples import Sample
+
+pytestmark = pytest.mark.xdist_group("audit")
+STUDIES = {"features": features.signals, "ensemble": ensemble.signals}
+
+
+def audit(market, tiny, *names, cuts=1):
+    settings = tiny.replace(train_start="1990-01", trials=2, max_epochs=2, universe_size=80)
+    return audit_studies({name: STUDIES[name] for name in names}, market.inputs, settings, cuts)
+
+
+def test_another_future_leaves_every_earlier_feature_weight_and_prediction_alone(market, tiny):
+    found = audit(market, tiny, "features", "ensemble", cuts=2)
+    assert f"{found.cuts[0]:%Y-%m}" == tiny.validation_end
+    assert len(found.compared) == 6
+    assert all(found.compared.values())
+    assert found.leaks == []
+
+
+def moved(found):
+    return {(leak.table, leak.column) for leak in found.leaks}
+
+
+def test_a_full_sample_zscore_is_caught(market, tiny, monkeypatch):
+    monkeypatch.setattr(features, "score_market", lambda history: (history - history.mean()) / history.std())
+    assert ("features, scores (large)", "mkt_vol_1m") in moved(audit(market, tiny, "features"))
+
+
+def test_a_window_one_day_too_long_is_caught(market, tiny, monkeypatch):
+    honest = windows.Grid.market_model
+
+    def one_day_more(grid, points, *rest):
+        last = grid.day[grid.starts[points.stock + 1] - 1]
+        return honest(grid, windows.Points(points.row, points.stock, np.minimum(points.day + 1, last)), *rest)
+
+    monkeypatch.setattr(windows.Grid, "market_model", one_day_more)
+    found = audit(market, tiny, "features")
+    assert ("features, features", "mom_12m") in moved(found)
+    assert "features, features: mom_10d changed" in found.examples()[0]
+
+
+def test_a_filter_on_surviving_is_caught(market, tiny, monkeypatch):
+    honest = windows.Grid.points
+
+    def survivors(grid, dates):
+        points = honest(grid, dates)
+        return points[
+            grid.day[grid.starts[points.stock + 1] - 1] >= np.minimum(points.day + 21, len(grid.calendar) - 1)
+        ]
+
+    monkeypatch.setattr(windows.Grid, "points", survivors)
+    assert ("features, features", "the set of rows") in moved(audit(market, tiny, "features"))
+
+
+def test_test_rows_in_training_are_caught(market, tiny, monkeypatch):
+    honest = Sample.part
+
+    def greedy(sample, splits, part):
+        return sample[~np.isnan(sample.y)] if part == "train" else honest(sample, splits, part)
+
+    monkeypatch.setattr(Sample, "part", greedy)
+    assert ("ensemble, predictions (large)", "probability") in moved(audit(market, tiny, "ensemble"))
