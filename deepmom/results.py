@@ -38,9 +38,9 @@ def describe_sorts(sorts: dict[int, pd.DataFrame]) -> pd.DataFrame:
 FACTORS = ["Mkt-RF", "SMB", "HML", "RMW", "CMA", "Mom"]
 
 
-def span(returns: pd.Series, factors: pd.DataFrame) -> pd.DataFrame:
+def span(returns: pd.Series, factors: pd.DataFrame, overlap: int = 0) -> pd.DataFrame:
     """Alpha (percent a year), loadings and adjusted R squared, above their t-statistics."""
-    fit = regress(returns, factors)
+    fit = regress(returns, factors, overlap)
     estimates = fit.params.mask(fit.params.index == "alpha", 1200 * fit.params)
     table = pd.DataFrame([estimates, fit.tvalues], [returns.name, "t"]).rename(columns={"alpha": "Alpha"})
     return table.assign(**{"Adj. R²": [fit.rsquared_adj, np.nan]})

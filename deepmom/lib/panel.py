@@ -37,7 +37,9 @@ class Inputs:
 # %% ../../nbs/lib/panel.ipynb #d4711544
 def day_numbers(dates: pd.Series | pd.DatetimeIndex) -> np.ndarray:
     """Days since 1970, as 32-bit integers."""
-    return dates.to_numpy().astype("datetime64[D]").view(np.int64).astype(np.int32)
+    values = dates.to_numpy()
+    ticks_a_day = np.timedelta64(1, "D") // np.timedelta64(1, np.datetime_data(values.dtype)[0])
+    return np.floor_divide(values.view(np.int64), ticks_a_day, out=np.empty(len(values), np.int32), casting="unsafe")
 
 
 def rows_per_date(panel: pd.DataFrame) -> pd.Series:

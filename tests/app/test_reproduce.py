@@ -1,0 +1,209 @@
+"""Every chapter through papermill at the tiny profile, and the commands that use the finished run."""
+
+import io
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from deepmom.app import paper, runner
+from deepmom.app.cli import main
+from deepmom.app.paper import CHAPTERS
+from deepmom.app.publish import publish
+from deepmom.features import FEATURES, load_sample
+from deepmom.lib.chapters import is_current, read_receipt
+from deepmom.lib.errors import InputError
+from deepmom.lib.files import PROJECT, hash_path
+from deepmom.lib.runs import Run
+from deepmom.lib.settings import load_settings
+
+pytestmark = pytest.mark.xdist_group("run")
+
+
+def deepmom(*words):
+    return CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("a run with spaces & signs")
+    command = [Path(sys.executable).with_name("deepmom"), "reproduce", "--profile", "tiny", "--out", folder]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Warning" not in done.stderr, done.stderr
+    return Run(folder)
+
+
+@pytest.fixture
+def copy(run, tmp_path):
+    return Run(shutil.copytree(run.folder, tmp_path / "copy"))
+
+
+def test_every_chapter_runs_and_every_exhibit_reaches_the_pdf(run):
+    assert [read_receipt(run, name)["needs"] for name in CHAPTERS] == [""] * 13
+    assert run.source("paper/paper.pdf").read_bytes().startswith(b"%PDF")
+    log = run.source("paper/build/main.log").read_text(errors="replace")
+    assert "undefined" not in log
+    assert "multiply defined" not in log
+    for exhibit in [*run.folder.glob("figures/*.pdf"), *run.folder.glob("paper/tables/*.tex")]:
+        assert f"{exhibit.parent.name}/{exhibit.name}" in log
+        assert exhibit.suffix == ".pdf" or exhibit.with_suffix(".csv").exists()
+    assert r"\result{simulated}{1}" in run.source("paper/numbers.tex").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [
+        ("features.parquet", f"date id large next_return {' '.join(FEATURES)}"),
+        ("trials.csv", "trial objective layers width activation learning_rate dropout batch_size epochs"),
+        ("predictions.parquet", "date id sample probability next_return"),
+        ("portfolios.csv", "month sample groups portfolio return"),
+        ("scorecard.csv", "study claim published ours verdict"),
+        ("one_month_spreads.csv", "month sample signal return"),
+        ("factor_ic.csv", "date factor pearson spearman"),
+        ("factor_premia.csv", "method factor premium t"),
+        ("pairwise_weights.parquet", "date id weight"),
+    ],
+    ids=lambda value: value.split()[0],
+)
+def test_the_documented_files(run, name, columns):
+    table = run.read(f"data/{name}")
+    assert list(table) == columns.split()
+    assert len(table)
+
+
+def test_the_decile_spread_follows_from_the_predictions(run):
+    expected = []
+    for _, month in run.read("data/predictions.parquet").query("sample == 'large'").groupby("date"):
+        returns = month.sort_values("probability")["next_return"].to_numpy()
+        expected.append(returns[9 * len(returns) // 10 :].mean() - returns[: len(returns) // 10].mean())
+    ours = run.read("data/portfolios.csv").query("sample == 'large' and groups == 10 and portfolio == 'long_short'")
+    np.testing.assert_allclose(ours["return"], expected, atol=1e-12)
+
+
+def test_the_saved_keras_models_give_the_stored_predictions(run):
+    import keras
+
+    stored = run.read("data/predictions.parquet").query("sample == 'large' and date == date.max()")
+    x = load_sample(run, 5, dates=pd.Index(stored["date"].unique())).x
+    weights = run.read("data/ensemble_weights.parquet").set_index("date").loc[[stored["date"].iloc[0]]]
+    models = (keras.saving.load_model(run.source(f"models/trial_{trial}.keras")) for trial in weights["trial"])
+    blended = weights["weight"].to_numpy() @ [model(x).numpy()[:, 0] for model in models]
+    np.testing.assert_allclose(stored["probability"], blended, atol=1e-6)
+
+
+def test_a_rerun_skips_everything_and_a_setting_reruns_only_its_readers(copy):
+    assert deepmom("reproduce", "--profile", "tiny", "--out", copy.folder).stderr.count("unchanged") == 13
+    copy.start(load_settings("tiny", ensemble_steps=3))
+    assert [is_current(copy, name) for name in CHAPTERS[:4]] == [True, True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--data", "nowhere.csv"], "no file or folder"),
+        (["--set", "train_ned=1997-12"], "Did you mean train_end?"),
+        (["--set", "trials=none"], "trials=none"),
+        (["--until", "feture"], "Did you mean features?"),
+        (["--set", "validation_end=2050-12"], "Chapter 02_features stopped. The test period has too few months"),
+    ],
+)
+def test_bad_input_gives_one_message_and_leaves_the_run_whole(copy, words, message):
+    before = hash_path(copy.folder)
+    result = deepmom("reproduce", "--profile", "tiny", "--out", copy.folder, *words)
+    assert result.exit_code == 1
+    assert message in result.stderr.splitlines()[-1]
+    assert hash_path(copy.folder) == before
+
+
+def test_a_failing_chapter_names_itself_and_its_cause(copy, tmp_path, monkeypatch):
+    notebook = json.loads((PROJECT / "nbs" / "05_results.ipynb").read_text())
+    notebook["cells"] = [cell | {"source": "1 / 0"} for cell in notebook["cells"] if cell["metadata"].get("tags")]
+    (tmp_path / "nbs").mkdir()
+    (tmp_path / "nbs" / "05_results.ipynb").write_text(json.dumps(notebook))
+    monkeypatch.setattr(runner, "PROJECT", tmp_path)
+    before = hash_path(copy.folder / "data"), hash_path(copy.folder / "nbs" / "05_results.ipynb")
+    with pytest.raises(InputError, match="05_results failed with ZeroDivisionError"):
+        runner.execute_chapter(copy, "05_results", {})
+    assert (hash_path(copy.folder / "data"), hash_path(copy.folder / "nbs" / "05_results.ipynb")) == before
+
+
+def test_a_folder_is_refused_while_in_use_or_if_it_is_not_a_run(copy, tmp_path):
+    with runner.claim_folder(copy.folder):
+        assert "Another deepmom is working" in deepmom("reproduce", "--out", copy.folder).stderr
+    (tmp_path / "paper").mkdir()
+    assert "is not a run folder" in deepmom("reproduce", "--out", tmp_path).stderr
+
+
+def test_results_from_other_settings_never_reach_a_paper(copy):
+    copy.start(load_settings("tiny", ensemble_steps=3))
+    with pytest.raises(InputError, match="04_ensemble has not finished"):
+        paper.build_paper(copy)
+
+
+def test_plain_papermill_runs_a_chapter_and_refuses_other_parameters(copy, tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "papermill",
+        PROJECT / "nbs/02_features.ipynb",
+        tmp_path / "out.ipynb",
+        "-p",
+        "run",
+        copy.folder,
+    ]
+    features = copy.source("data/features.parquet")
+    before = hash_path(features)
+    features.unlink()
+    subprocess.run(command, check=True, capture_output=True)
+    assert hash_path(features) == before
+    assert b"Unknown parameter seed" in subprocess.run([*command, "-p", "seed", "1"], capture_output=True).stderr
+
+
+@pytest.mark.parametrize("sample", ["large", "all"])
+def test_rank_repeats_a_past_months_predictions_from_two_years_of_data(run, tmp_path, sample):
+    stored = run.read("data/predictions.parquet").query("sample == @sample")
+    day = stored["date"].unique()[7]
+    panel = run.read("data/inputs/panel.parquet")
+    panel[panel["date"].between(day - pd.DateOffset(years=2), day + pd.Timedelta(days=9))].to_parquet(
+        tmp_path / "new.parquet"
+    )
+    result = deepmom("rank", run.folder, "--data", tmp_path / "new.parquet", "--sample", sample)
+    ranking = pd.read_csv(io.StringIO(result.stdout), dtype={"id": str}).set_index("id")
+    expected = stored[stored["date"] == day].set_index("id")["probability"].sort_values(ascending=False)
+    assert list(ranking.index) == list(expected.index)
+    np.testing.assert_allclose(ranking["probability"], expected, atol=1e-7)
+    assert (ranking["date"].iloc[0], ranking["decile"].iloc[0]) == (f"{day:%Y-%m-%d}", 10)
+    assert "simulated" in result.stderr
+
+
+def test_rank_refuses_a_month_that_the_run_was_trained_on(run, tmp_path):
+    run.read("data/inputs/panel.parquet").query("date < '1994-01-01'").to_parquet(tmp_path / "old.parquet")
+    assert (
+        "trained and tuned on returns up to" in deepmom("rank", run.folder, "--data", tmp_path / "old.parquet").stderr
+    )
+
+
+def test_the_audit_passes_every_study(run):
+    result = deepmom("audit", run.folder, "--cuts", "1")
+    assert result.exit_code == 0, result.stderr
+    audited = {line.split()[1][:2] for line in result.stdout.splitlines() if line.startswith("ok")}
+    assert audited >= {"02", "04", "07", "10", "11", "12", "13"}
+
+
+def test_publish_fills_a_checkout_without_local_paths(copy, tmp_path):
+    repository = tmp_path / "checkout"
+    shutil.copytree(PROJECT / "nbs", repository / "nbs")
+    (repository / "pyproject.toml").touch()
+    files = publish(copy, repository)
+    assert {"paper/paper.pdf", "paper/numbers.tex", "data/trials.csv", "nbs/05_results.ipynb"} <= set(files)
+    text = (repository / "nbs" / "05_results.ipynb").read_text()
+    assert "image/png" in text
+    assert "injected-parameters" not in text
+    assert not any(b"a run with spaces" in (repository / name).read_bytes() for name in files)
