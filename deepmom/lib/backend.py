@@ -17,6 +17,7 @@ ENVIRONMENT = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "TF_ENABLE_ONEDNN_OPTS": "0",
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # or the first worker would take a GPU's whole memory
+    "XLA_FLAGS": "--xla_cpu_prefer_vector_width=512",  # a tenth faster where the processor has such vectors
 }
 
 
