@@ -13,6 +13,7 @@ from itertools import islice
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
 from .features import build_features
 from .lib.market import market_returns, on_calendar
@@ -115,7 +116,8 @@ def score_months(samples: dict[str, Months], settings: Settings) -> dict[str, pd
         blocks: roll(samples["large"], blocks, settings) for blocks in {blocks for _, blocks in DESIGNS.values()}
     }
     jobs = (job for hidden, blocks in DESIGNS.values() for job in rolling[blocks].jobs(make_network(hidden)))
-    trained = iter(train_many(jobs, "One-month networks"))
+    count = sum(len(rolling[blocks].windows) for _, blocks in DESIGNS.values())
+    trained = iter(train_many(tqdm(jobs, "One-month networks", count, delay=2, leave=False)))
     scored = {name: sample.rows.copy() for name, sample in samples.items()}
     for design, (_, blocks) in DESIGNS.items():
         fits = list(islice(trained, len(rolling[blocks].windows)))

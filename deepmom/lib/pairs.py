@@ -5,40 +5,28 @@
 # %% auto #0
 __all__ = ['rank_factors', 'sample_pairs', 'log_probabilities', 'pick_legs', 'pair_accuracy']
 
-# %% ../../nbs/lib/pairs.ipynb #7618d256
+# %% ../../nbs/lib/pairs.ipynb #901c4a18
+from collections.abc import Sequence
+
 import numpy as np
-from numba import njit
 
 from .networks import Examples
-from .samples import date_slices
+from .operators import CrossSections
 
-# %% ../../nbs/lib/pairs.ipynb #5931532b
-@njit(cache=True)
-def _spread_ranks(values: np.ndarray, order: np.ndarray, out: np.ndarray) -> None:
-    for factor in range(len(values)):
-        row, ranked = values[factor], order[factor]
-        count, first = np.isfinite(row).sum(), 0
-        for last in range(count):
-            if last == count - 1 or row[ranked[last]] != row[ranked[last + 1]]:
-                for place in range(first, last + 1):
-                    out[ranked[place], factor] = (first + last + 1) / count - 1
-                first = last + 1
-
-
-def rank_factors(values: np.ndarray, dates: np.ndarray) -> np.ndarray:
-    """Each column's centred ranks within each date, for rows sorted by date."""
-    out = np.zeros(values.shape, np.float32)
-    for day in date_slices(dates):
-        block = np.array(values[day].T, np.float64, order="C")
-        block[~np.isfinite(block)] = np.inf  # sorts last like NaN, but on NumPy's vectorised path
-        _spread_ranks(block, block.argsort(), out[day])
-    return out
+# %% ../../nbs/lib/pairs.ipynb #7f5e21e2
+def rank_factors(columns: Sequence[np.ndarray], dates: np.ndarray) -> np.ndarray:
+    """A matrix of the columns' centred ranks within each date, for rows sorted by date."""
+    sections, out = CrossSections(dates), np.empty((len(columns), len(dates)), np.float32)
+    for ranks, values in zip(out, columns, strict=True):
+        ranks[:] = sections.score(values)
+    out[np.isnan(out)] = 0
+    return out.T
 
 # %% ../../nbs/lib/pairs.ipynb #9c1d0328
 def sample_pairs(
     x: np.ndarray, outcome: np.ndarray, dates: np.ndarray, count: int, rng: np.random.Generator
 ) -> Examples:
-    """At most `count` random pairs of rows with the same date, labelled by whether the first has the higher `outcome`."""
+    """At most `count` random pairs of rows that share a date, labelled by whether the first has the higher outcome."""
     first = rng.integers(len(x), size=count)
     start, stop = np.searchsorted(dates, dates[first]), np.searchsorted(dates, dates[first], "right")
     second = start + (first - start + rng.integers(1, np.maximum(stop - start, 2))) % (stop - start)
@@ -55,7 +43,7 @@ def log_probabilities(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def pick_legs(log_best: np.ndarray, log_worst: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of the likeliest best, and of the likeliest worst among the rest: `size` of each, or half of all."""
+    """Positions of the likeliest best, and of the likeliest worst among the rest: `size` of each, or half of all."""
     size = min(size, len(log_best) // 2)
     long, doubtful = np.argsort(-log_best, kind="stable")[:size], np.argsort(-log_worst, kind="stable")
     return np.sort(long), np.sort(doubtful[~np.isin(doubtful, long)][:size])
