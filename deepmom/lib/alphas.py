@@ -23,9 +23,9 @@ from .windows import Grid, Points
 def _lay_out(starts: np.ndarray, day: np.ndarray, first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
     """The stocks with a row from day `first` to before `stop`, and a matrix of their row numbers, -1 for none."""
     spans = np.empty((len(starts) - 1, 2), np.int64)
-    for stock in range(len(spans)):
-        own = day[starts[stock] : starts[stock + 1]]
-        spans[stock] = starts[stock] + np.searchsorted(own, first), starts[stock] + np.searchsorted(own, stop)
+    for i in range(len(spans)):
+        own = day[starts[i] : starts[i + 1]]
+        spans[i] = starts[i] + np.searchsorted(own, first), starts[i] + np.searchsorted(own, stop)
     stocks = np.flatnonzero(spans[:, 1] > spans[:, 0])
     rows = np.full((stop - first, len(stocks)), -1)
     for column, stock in enumerate(stocks):

@@ -141,7 +141,7 @@ class Facts:
     @cached_property
     def volatility(self) -> np.ndarray:
         """The annualised standard deviation of the past year's daily returns, which needs 80% of them."""
-        mean, square = (self.grid.trailing_mean(self.points, self.grid.ret**power, YEAR) for power in (1, 2))
+        mean, square = (self.grid.trailing_mean(self.points, x, YEAR) for x in (self.grid.ret, self.grid.ret**2))
         return np.where(np.isnan(self.past_return(YEAR)), np.nan, np.sqrt(YEAR * np.maximum(square - mean**2, 0)))
 
     def beta(self) -> np.ndarray:
