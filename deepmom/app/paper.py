@@ -50,7 +50,7 @@ def write_scorecard(run: Run, receipts: dict[str, dict[str, Any]]) -> dict[str, 
     run.write("data/scorecard.csv", scorecard)
     run.write("paper/tables/scorecard.csv", scorecard)
     table = scorecard.rename(columns=str.capitalize).set_index(["Study", "Claim"])
-    write_text(run.target("paper/tables/scorecard.tex"), to_latex(table, align="P{.39}P{.15}P{.275}P{.115}", long=True))
+    write_text(run.target("paper/tables/scorecard.tex"), to_latex(table, align="P{.43}P{.125}P{.26}P{.115}", long=True))
 
     main = scorecard.loc[scorecard["study"] == "Deep momentum", "verdict"]
     counts = {f"claims_{verdict.replace(' ', '_')}": int((main == verdict).sum()) for verdict in get_args(Verdict)}

@@ -50,22 +50,23 @@ def _labels(key: Hashable) -> tuple[Hashable, ...]:
     return key if isinstance(key, tuple) else (key,)
 
 
-def _format(value: Any, labels: tuple[Hashable, ...], formats: Formats) -> str:
+def _format(value: Any, row: tuple[Hashable, ...], column: tuple[Hashable, ...], formats: Formats) -> str:
     if isinstance(value, str) or pd.isna(value):
         return value if isinstance(value, str) else ""
     if isinstance(value, pd.Timestamp):
         return f"{value:%Y-%m-%d}"
-    whole = pd.api.types.is_integer(value)
-    default = "[{:.2f}]" if "t" in labels else "{:,}" if whole else formats if isinstance(formats, str) else "{:.2f}"
-    chosen = [formats[label] for label in labels if not isinstance(formats, str) and label in formats]
-    return re.sub(r"-(?=0(\.0*)?(?![\d.e]))", "", (chosen[-1] if chosen else default).format(value))  # no "-0.00"
+    named: Mapping[Hashable, str] = {"t": "[{:.2f}]", **({} if isinstance(formats, str) else formats)}
+    default = "{:,}" if pd.api.types.is_integer(value) else formats if isinstance(formats, str) else "{:.2f}"
+    innermost_first = ("t",) * ("t" in (row[-1], column[-1])) + (column[-1], row[-1], *column, *row)
+    form = next((named[label] for label in innermost_first if label in named), default)
+    return re.sub(r"-(?=0(\.0*)?(?![\d.e]))", "", form.format(value))  # no "-0.00"
 
 
 def format_table(frame: pd.DataFrame, formats: Formats = "{:.2f}") -> pd.DataFrame:
     """The table's cells as text."""
     rows = zip(frame.index, frame.itertuples(index=False, name=None), strict=True)
     cells = [
-        [_format(value, _labels(row) + _labels(column), formats) for column, value in zip(frame, values, strict=True)]
+        [_format(value, _labels(row), _labels(column), formats) for column, value in zip(frame, values, strict=True)]
         for row, values in rows
     ]
     return pd.DataFrame(cells, frame.index, frame.columns)
