@@ -18,9 +18,9 @@ from scipy.special import expit
 from .backend import load_tensorflow
 from .files import atomic
 
-# %% ../../nbs/lib/networks.ipynb #4ac152ec
+# %% ../../nbs/lib/networks.ipynb #d691cf69
 Task = Literal["classify", "regress", "rank"]
-TRAINER_VERSION = 1  # raise it when the trainer's arithmetic changes, so that no search mixes old trials with new
+TRAINER_VERSION = 2  # raise it with any change to the trainer's arithmetic or the oracle's rule: it keys the trial logs
 
 ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "elu": lambda z: np.maximum(z, np.expm1(np.minimum(z, 0))),

@@ -5,20 +5,23 @@
 # %% auto #0
 __all__ = ['DISTRIBUTIONS', 'LAG', 'search_space', 'count_seen', 'TPEOracle']
 
-# %% ../../nbs/lib/oracle.ipynb #90be4254
+# %% ../../nbs/lib/oracle.ipynb #7fe445b3
+import warnings
 from typing import Any
 
 import numpy as np
-import optuna
-from optuna.distributions import CategoricalDistribution, FloatDistribution
-from optuna.samplers import TPESampler
-from optuna.trial import TrialState
+from tqdm import TqdmWarning
 
 from .backend import load_tensorflow
 from .priors import PRIORS, Point, Uniform, draw_point
 
 load_tensorflow()
-import keras_tuner  # noqa: E402
+with warnings.catch_warnings(action="ignore", category=TqdmWarning):  # Optuna asks for widgets that it will not use
+    import keras_tuner
+    import optuna
+    from optuna.distributions import CategoricalDistribution, FloatDistribution
+    from optuna.samplers import TPESampler
+    from optuna.trial import TrialState
 
 # %% ../../nbs/lib/oracle.ipynb #439dbaa5
 DISTRIBUTIONS = {
