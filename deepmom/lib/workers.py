@@ -105,7 +105,7 @@ def _start_processes(count: int) -> Any:
 
 class _Local:
     def __init__(self) -> None:
-        self.count = count_workers()
+        self.count, self.death = count_workers(), BrokenExecutor
 
     def submit(self, *call: Any) -> Future:
         try:
@@ -135,6 +135,9 @@ def connect(address: str) -> Any:
 class _Cluster:
     def __init__(self, address: str) -> None:
         self.client = connect(address)
+        from distributed import KilledWorker
+
+        self.death = KilledWorker
 
     @property
     def count(self) -> int:
@@ -198,9 +201,9 @@ class Pool:
                     return number, fits
             except CancelledError:
                 raise InputError("The Dask scheduler has gone. Start it and run the same command again.") from None
-            except BrokenExecutor as error:
+            except self._workers.death as error:
                 if (attempt := attempt + 1) > ATTEMPTS:
-                    raise InputError("Workers keep dying, most likely out of memory. Use fewer --workers.") from error
+                    raise InputError("Workers keep dying, most likely out of memory. Run fewer of them.") from error
             self._send(number, job, attach=True, attempt=attempt)
 
 

@@ -79,7 +79,9 @@ def test_the_same_batches_give_keras_weights_and_losses(task, activation, dropou
     losses, weights = zip(*train_in_keras(network, training, validation, task, 3), strict=True)
     np.testing.assert_allclose(fit.losses, losses, rtol=1e-5)
     # The output's bias cancels in a pair's logit, and Adam blows up the rounding error that is left of its gradient.
-    for ours, theirs in list(zip(fit.weights, weights[np.argmin(losses)], strict=True))[: -1 if task == "rank" else None]:
+    for ours, theirs in list(zip(fit.weights, weights[np.argmin(losses)], strict=True))[
+        : -1 if task == "rank" else None
+    ]:
         np.testing.assert_allclose(ours, theirs, atol=5e-5)
 
 
