@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .factor_mining import large_rows
+from .factor_mining import large_rows, well_covered
 from .features import build_features
 from .lib.errors import InputError
 from .lib.factor_tests import find_points
@@ -65,8 +65,10 @@ def build_models(inputs: Inputs, table: pd.DataFrame) -> tuple[dict[str, FactorM
     if inputs.fundamentals is None:
         failures["fundamental"] = "No fundamentals were given."
     for name in [name for name in choices if name not in failures]:
+        exposures = [exposure for exposure in choices[name] if exposure in table]
+        covered = well_covered(table[exposures].notna().all(axis=1), table["date"])
         try:
-            models[name] = FactorModel(table, [exposure for exposure in choices[name] if exposure in table])
+            models[name] = FactorModel(table.assign(next_return=table["next_return"].where(covered)), exposures)
         except InputError as error:
             failures[name] = str(error)
     return models, failures

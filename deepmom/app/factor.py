@@ -54,11 +54,12 @@ def factor(
     from deepmom.lib.tables import format_table
 
     settings = load_settings(**overrides | {"data": data} | ({"factors": factors} if factors else {}))
-    table = read_keyed_table(signal, settings)
+    inputs = read_inputs(settings)
+    table = read_keyed_table(signal, settings, ids=inputs.panel["id"].cat.categories)
     column = choose_column([name for name in table if name not in KEYS], column)
     sheet = tear_sheet(
         table[KEYS].assign(value=table[column]),
-        read_inputs(settings),
+        inputs,
         name=signal.stem if column.lower() == "value" else f"{signal.stem}, {column}",
         groups=groups,
         universe_size=settings.universe_size if "universe_size" in overrides else None,

@@ -108,6 +108,7 @@ def _group_table(result: Evaluation, periods_a_year: int, horizon: int) -> pd.Da
             "t": table.loc["t"],
             "IR": table.loc["IR"],
             "New names, %": 100 * result.turnover.rename(columns=str).mean(),
+            "Dates held, %": 100 * series.dropna(how="all").notna().mean(),
             "Monotonicity": pd.Series({"Spread": monotonicity(result.returns)}),
         },
         series.columns,
@@ -161,10 +162,12 @@ def _describe(signal: Signal, first: Evaluation, period: str, given: int, inputs
         notes.insert(0, "SIMULATED DATA: no result here describes a real market.")
     if unused := given - len(signal.values):
         notes.append(
-            f"{unused:,} of {given:,} rows were not used: no value, or the stock could not be picked that day."
+            f"{unused:,} of {given:,} rows were not used: no value, or the stock was not in that day's universe."
         )
     if flat := int((first.spread.isna() & earned).sum()):
         notes.append(f"On {flat:,} dates all stocks fell in one group, so there is no spread.")
+    if thin := int((np.bincount(signal.points.day)[signal.sections.dates] < 10).sum()):
+        notes.append(f"{thin:,} dates have fewer than 10 stocks. They are noisy, and count as much as the others.")
     if abs(first.ic["spearman"].mean()) > LEAK_IC:
         notes.append(
             f"A mean rank IC beyond {LEAK_IC} usually means a leak. Check that each value was known on its date."

@@ -14,6 +14,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from .tear_sheet import KINDS, LAGS, TearSheet
 from ..lib.files import atomic, write_text
@@ -37,12 +38,9 @@ def _new_page(title: str) -> Figure:
 
 def _plot_ics(sheet: TearSheet, history: Axes, decay: Axes) -> None:
     ic = sheet.evaluations[1].ic["spearman"].dropna()
-    plot_series(history, ic.groupby(ic.index.to_period("M")).mean(), color=GREY, linewidth=0.5, label="Month")
-    plot_series(
-        history,
-        ic.rolling("365D", min_periods=min(len(ic), 12 if sheet.period == "month" else 252)).mean(),
-        label="Past year",
-    )
+    monthly = ic.groupby(ic.index.to_period("M")).mean()
+    plot_series(history, monthly, color=GREY, linewidth=0.5, label="Month")
+    plot_series(history, monthly.rolling(12).mean(), color=BLUE, label="Last twelve")
     history.set(title="Rank IC through time", ylabel="Mean rank IC")
     history.legend(ncols=2)
     for (kind, rows), colour, shift in zip(KINDS.items(), (GREY, BLUE), (-0.12, 0.12), strict=True):
@@ -115,13 +113,12 @@ def _draw_table(axes: Axes, table: pd.DataFrame, title: str, formats: Formats) -
     cells.iloc[:, 0] = cells.iloc[:, 0].mask(cells.iloc[:, 0].duplicated(), "")
     heads = [textwrap.fill(name, 9, break_long_words=False) for name in cells.columns]
     widths = [0.6, 1.2][-stubs:] + [5 / max(table.shape[1], 6)] * table.shape[1]
-    drawn = axes.table(cells.to_numpy(), colLabels=heads, colWidths=widths, edges="open", bbox=(0, 0, 1, 1))
+    drawn = axes.table(cells.to_numpy(), colLabels=heads, colWidths=widths, edges="open", bbox=Bbox.unit())
     drawn.auto_set_font_size(False)
     for (row, column), cell in drawn.get_celld().items():
         cell.set(fontsize=8.5, linewidth=0.5, height=1.9 if row == 0 else 1)
         cell.visible_edges = "BT" if row == 0 else "B" if row == len(cells) else ""
-        if column < stubs:
-            cell.set_text_props(ha="left")
+        cell.set_text_props(ha="left" if column < stubs else "right")
     axes.set_title(title, fontsize=9.5, pad=3)
     axes.axis("off")
 
@@ -131,7 +128,7 @@ def draw_tables(sheet: TearSheet) -> Figure:
     figure = _new_page(f"Tear sheet: {sheet.name}")
     shown = {name: table for name, table in sheet.tables.items() if table.notna().any(axis=None)}
     heights = [len(table.dropna(how="all")) + 1.9 for table in shown.values()]
-    *places, spare = figure.subplots(len(shown) + 1, height_ratios=[*heights, max(44 - sum(heights), 0.1)])
+    *places, spare = figure.subplots(len(shown) + 1, height_ratios=[*heights, max(47 - sum(heights), 0.1)])
     spare.axis("off")
     for axes, (name, table) in zip(places, shown.items(), strict=True):
         _draw_table(axes, table, *TABLES[name])
