@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['GROWTH', 'WORKER_MEMORY', 'ATTEMPTS', 'Job', 'hash_examples', 'count_workers', 'connect', 'Pool', 'train_many']
 
-# %% ../../nbs/lib/workers.ipynb #354ed84f
+# %% ../../nbs/lib/workers.ipynb #ef1c8c7e
+import gc
 import hashlib
 import os
 import signal
@@ -49,7 +50,7 @@ def hash_examples(examples: Examples) -> str:
     for values, dtype in ((examples.x, np.float32), (examples.y, np.float32), (examples.pairs, np.int32)):
         if values is not None:
             digest.update(repr(values.shape).encode())
-            digest.update(np.ascontiguousarray(values, dtype))
+            digest.update(np.ascontiguousarray(values, dtype).data)
     return digest.hexdigest()
 
 # %% ../../nbs/lib/workers.ipynb #f9b24d07
@@ -79,6 +80,7 @@ def _follow(parent: int) -> None:
         os._exit(1)
 
     loky.process_executor._MAX_MEMORY_LEAK_SIZE = GROWTH
+    gc.set_threshold(200_000)  # with the default, collections take a third of the time that TensorFlow needs to load
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 

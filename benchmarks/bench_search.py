@@ -1,0 +1,70 @@
+"""A whole search from a cold start, against the same trials and epochs through Keras' `fit`, one process per core.
+
+By default it has the size of the `quick` profile. Loading TensorFlow and compiling weigh less in a longer one: try
+`--trials 100`, which keeps the peer busy for half an hour.
+"""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+from harness import report
+from training_peers import fit_keras, load_keras, simulate_examples
+
+from deepmom.lib.priors import Point, to_network
+from deepmom.lib.settings import load_settings
+from deepmom.lib.workers import count_workers
+from deepmom.tuning import tune
+
+load_examples = cache(lambda: simulate_examples(signal=0.06))
+
+
+def repeat_fit(point: Point, epochs: int) -> float:
+    """One of the search's fits through Keras: its lowest validation loss."""
+    load_keras().backend.clear_session()
+    return min(loss for loss, _ in fit_keras(to_network(point), *load_examples(), epochs))
+
+
+def measure(work: Callable[[], object]) -> tuple[object, float, float]:
+    """The result, wall time and processor time of some work, that of child processes included."""
+
+    def used() -> float:
+        processes = psutil.Process(), *psutil.Process().children(recursive=True)
+        return sum(sum(process.cpu_times()[:4]) for process in processes)
+
+    wall, processor = time.perf_counter(), used()
+    return work(), time.perf_counter() - wall, used() - processor
+
+
+def repeat_search(fits: list[tuple[Point, list[float]]]) -> list[float]:
+    """Each fit is a task of its own, which spreads the peer's work more evenly than whole trials would."""
+    with ProcessPoolExecutor(count_workers(), get_context("spawn")) as pool:
+        return list(pool.map(repeat_fit, [point for point, _ in fits], [len(losses) for _, losses in fits]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--trials", type=int, default=12)
+    settings, data = load_settings("quick", trials=parser.parse_known_args()[0].trials), load_examples()
+    with TemporaryDirectory() as folder:
+        _, ours, our_processor = measure(lambda: tune(*data, settings, folder))
+        trials = [json.loads(file.read_text()) for file in sorted(Path(folder).rglob("trial_*.json"))]
+    fits = [(trial["point"], losses) for trial in trials for losses in trial["losses"]]
+    lowest, theirs, their_processor = measure(lambda: repeat_search(fits))
+    gap = sum(min(losses) - loss for (_, losses), loss in zip(fits, lowest, strict=True)) / len(fits)
+    epochs = sum(len(losses) for _, losses in fits)
+    print(f"{len(trials)} trials, {len(fits)} fits, {epochs} epochs, {count_workers()} processes; loss gap {gap:.5f}")
+    assert abs(gap) < 5e-4, "the peer does not reach the same losses"
+    report("A whole search", ours, "Keras fit", theirs, 8)
+    report("A whole search, in processor time", our_processor, "Keras fit", their_processor, 8)
+
+
+if __name__ == "__main__":
+    main()
