@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PENALTIES', 'Lesson', 'STOPPING_MONTHS', 'VARIANTS', 'predict_logistic', 'tune_boosting', 'retrain', 'teach',
            'members_of', 'predict_without_market', 'expanding_window', 'predict_with_refits', 'score_variants',
-           'signals', 'load_study', 'describe_long_short', 'bracket']
+           'signals', 'load_study', 'describe_long_short', 'bracket', 'how_many']
 
 # %% ../nbs/07_baselines.ipynb #977a715d
 from collections.abc import Iterable
@@ -184,3 +184,11 @@ def describe_long_short(legs: pd.DataFrame) -> pd.Series:
 def bracket(interval: Interval, form: str = "{:.2f}") -> str:
     """An interval's ends as text, or nothing if it has none."""
     return "" if np.isnan(interval.low) else f"[{form.format(interval.low)}, {form.format(interval.high)}]"
+
+
+def how_many(passed: Iterable[bool]) -> str:
+    """A count for a sentence, to stand before a plural noun: "both", "none of the 3", "2 of the 4" or "all 4"."""
+    passed = list(passed)
+    if all(passed) and len(passed) > 1:
+        return "both" if len(passed) == 2 else f"all {len(passed)}"
+    return f"{sum(passed) or 'none'} of the {len(passed)}"
