@@ -53,10 +53,10 @@ class Economy:
     """The market's daily returns, and what it was like in each month."""
 
     market: pd.Series
-    months: pd.DataFrame  # by last trading day: days, volatility, surprise, riskfree, next_riskfree
+    months: pd.DataFrame  # by last trading day: days, volatility, premium, surprise, riskfree, next_riskfree
 
 
-def simulate_economy(rng: Generator, years: int) -> Economy:
+def simulate_economy(rng: Generator, years: int, premium: float = PREMIUM) -> Economy:
     """The market from `HISTORY_YEARS` before `FIRST_YEAR` until `years` after its start."""
     calendar = exchange_calendar(FIRST_YEAR - HISTORY_YEARS, FIRST_YEAR + years - 1)
     spans = date_slices(np.asarray(12 * calendar.year + calendar.month))
@@ -67,11 +67,12 @@ def simulate_economy(rng: Generator, years: int) -> Economy:
         volatility[month] *= 2 if stressed else 1
         count = span.stop - span.start
         moves = rng.normal(0, volatility[month] / np.sqrt(count), count)
-        daily.append(fill_days(riskfree[month] + PREMIUM + volatility[month] * shock[month], moves))
+        daily.append(fill_days(riskfree[month] + premium + volatility[month] * shock[month], moves))
         stressed = rng.random() < (7 / 8 if stressed else 0.25 if shock[month] < -1 else 0.02)
     months = {
         "days": list(map(len, daily)),
         "volatility": volatility,
+        "premium": premium,
         "surprise": volatility * shock,
         "riskfree": riskfree[:-1],
         "next_riskfree": riskfree[1:],
@@ -177,7 +178,7 @@ def simulate_returns(rng: Generator, economy: Economy, firms: Firms, signal: flo
         start, stop, traits = stop, stop + month.days, firms.traits.iloc[firms.firm[:, m]]
         beta = traits["beta"].to_numpy()
         own = _own_moves(rng, traits, month.days) * (month.volatility / CALM_VOLATILITY) ** (1 / 3)
-        expected = month.riskfree + PREMIUM + (planted[:, m - 1] if m else 0)
+        expected = month.riskfree + month.premium + (planted[:, m - 1] if m else 0)
         limit = LARGEST_SURPRISE * (1 + expected)  # the same either way, and no price reaches zero
         monthly[:, m] = expected + np.clip(beta * month.surprise + own.sum(1), -limit, limit)
         daily[:, start:stop] = fill_days(monthly[:, m], beta[:, None] * np.log1p(market[start:stop]) + own)

@@ -156,7 +156,7 @@ def record_factors(firms: Firms, cap: np.ndarray, monthly: np.ndarray, months: p
         "Mom": np.where(seasoned, past_year, np.nan),
     }
     month, earned = pd.Series(np.tile(np.arange(len(months)), len(cap))), pd.Series(monthly.ravel())
-    factors = pd.DataFrame({"Mkt-RF": PREMIUM + months["surprise"]})
+    factors = pd.DataFrame({"Mkt-RF": months["premium"] + months["surprise"]})
     for name, signal in signals.items():
         side = assign_side(pd.Series(signal.ravel()), month, 3)
         high, low = (earned.where(side == leg).groupby(month).mean() for leg in (1, -1))
@@ -194,7 +194,8 @@ def _record_truth(firms: Firms, returns: Returns, months: pd.DataFrame, ids: pd.
         {
             "date": months.index[month],
             "id": ids[firms.firm.T[stays]],
-            "expected_return": months["next_riskfree"].to_numpy()[month] + PREMIUM + returns.planted.T[stays],
+            "expected_return": (months["next_riskfree"] + months["premium"]).to_numpy()[month]
+            + returns.planted.T[stays],
             "interaction": returns.interaction.T[stays],
         }
     )
@@ -203,7 +204,7 @@ def _record_truth(firms: Firms, returns: Returns, months: pd.DataFrame, ids: pd.
 def simulate_market(stocks: int = 1000, years: int = 30, seed: int = 0, signal: float = 1.0) -> SimulatedMarket:
     """A market with `stocks` listed at a time from January 1990. `signal` scales what is planted: 0 plants nothing."""
     rng = np.random.default_rng(seed)
-    economy = simulate_economy(rng, years)
+    economy = simulate_economy(rng, years, PREMIUM * min(signal, 1))
     months, calendar = economy.months[str(FIRST_YEAR) :], pd.DatetimeIndex(economy.market[str(FIRST_YEAR) :].index)
     firms = draw_firms(rng, stocks, months["days"].to_numpy())
     returns = simulate_returns(rng, economy, firms, signal)

@@ -102,5 +102,7 @@ def test_with_nothing_planted_no_feature_predicts(outcome, null_rows):
 @pytest.fixture(scope="module")
 def null_rows():
     market = simulate_market(300, 25, signal=0)
-    assert (market.truth.groupby("date")["expected_return"].nunique() == 1).all()
+    next_rate = market.inputs.factors["RF"].shift(-1).dropna().to_numpy()
+    for extreme in ("min", "max"):  # every stock expects the risk-free rate, so none has an alpha either
+        assert np.allclose(market.truth.groupby("date")["expected_return"].agg(extreme)[:-1], next_rate)
     return sample_with_truth(market)
