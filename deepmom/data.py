@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from .lib.checks import KINDS, Report
-from .lib.market import market_returns, on_calendar, own_index
+from .lib.market import market_returns, on_calendar
 from .lib.panel import Inputs
 from .lib.plots import new_figure, plot_series
 from .lib.windows import Grid
@@ -44,13 +44,12 @@ def plot_coverage(report: Report) -> Figure:
     return figure
 
 # %% ../nbs/01_data.ipynb #a75fdc8e
-def correlate_with_market(inputs: Inputs) -> float:
+def correlate_with_market(report: Report, market: pd.Series | None) -> float:
     """The correlation of the panel's mean daily return with the market's; NaN if no market is given."""
-    if inputs.market is None:
+    if market is None:
         return float("nan")
-    grid = Grid(inputs.panel[["date", "id", "ret"]])
-    market = on_calendar(market_returns(grid, inputs.market), grid.calendar)
-    return own_index(grid).corr(market, min_periods=20)
+    average = Grid(report.mean_return.reset_index(name="ret").assign(id="average").astype({"id": "category"}))
+    return report.mean_return.corr(on_calendar(market_returns(average, market), average.calendar), min_periods=20)
 
 # %% ../nbs/01_data.ipynb #83bca7b6
 def name_data(source: str, base_name: str) -> str:
@@ -62,7 +61,7 @@ def name_data(source: str, base_name: str) -> str:
 def summarise(inputs: Inputs, report: Report) -> dict[str, str | int]:
     """The facts that the data section prints or chooses its sentences by."""
     panel, years, exits = inputs.panel, report.survivor_years, report.exits
-    attrs, correlation = panel.attrs, correlate_with_market(inputs)
+    attrs, correlation = panel.attrs, correlate_with_market(report, inputs.market)
     notes = " ".join(attrs["notes"] + inputs.notes)
     later = exits.drop(years.index)
     return {

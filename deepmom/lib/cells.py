@@ -48,6 +48,7 @@ def tidy_words(words: pa.Array) -> pd.Series:
 def parse_ids(words: pa.Array) -> pd.Series:
     """Each word as an id."""
     ids = tidy_words(words).str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
+    ids = ids.mask(ids.str.fullmatch(r"\d{1,3}(,\d{3})+"), ids.str.replace(",", ""))
     return ids.mask(ids.str.lower().str.endswith(".us"), ids.str.upper().str.removesuffix(".US"))
 
 
@@ -89,7 +90,7 @@ def _try_spellings(text: pd.Series, spellings: dict[str, list[str]]) -> pd.Serie
 def _choose_order(text: pd.Series, words: pd.Series, order: str | None, where: str) -> pd.Series:
     readings = {name: _try_spellings(text, spellings) for name, spellings in ORDERS.items()}
     dmy, mdy = readings.values()
-    if dmy.count() != mdy.count() or dmy.equals(mdy):
+    if dmy.equals(mdy) or not dmy.isna().equals(mdy.isna()):
         return max(dmy, mdy, key=pd.Series.count)
     if order is None:
         raise InputError(
@@ -106,7 +107,7 @@ def _refuse_weekends(dates: pd.Series, words: pd.Series, text: pd.Series, where:
         "The year may come first. Write it with four digits.": text.str.fullmatch(r"\d\d?-\d\d?-\d\d"),
     }
     for fix, doubtful in doubts.items():
-        weekend = dates[doubtful].dt.dayofweek >= 5
+        weekend = dates[doubtful].dt.day_of_week >= 5
         daily = dates[doubtful].sort_values().diff().median() <= pd.Timedelta(days=4)
         if daily and weekend.mean() > 0.1:
             raise InputError(f"{where}: many dates fall on weekends, such as {words[weekend.idxmax()]}. {fix}")
@@ -160,7 +161,8 @@ def _floats(values: pa.Array) -> np.ndarray:
 
 def _tidy_numbers(text: pa.Array) -> pa.Array:
     text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\N{MINUS SIGN}", "-")
-    return pc.replace_substring_regex(text, r"""^\s*\+|[\s"'$€£]""", "")
+    text = pc.replace_substring_regex(text, r"""^\s*\+|[\s"'$€£]""", "")
+    return pc.replace_substring_regex(text, r"^\((.+)\)$", r"-\1")  # an accountant's loss
 
 
 class NumberReader:

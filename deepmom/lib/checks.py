@@ -129,9 +129,9 @@ def find_volumes(block: Block, totals: pd.DataFrame) -> pd.DataFrame:
 
 
 def _total_by_date(blocks: Iterator[Block], dates: pd.DatetimeIndex) -> pd.DataFrame:
-    totals = pd.DataFrame(0.0, dates, ["returns", "flat", "dollars", "trading"])
+    totals = pd.DataFrame(0.0, dates, ["returns", "sum", "flat", "dollars", "trading"])
     for block in blocks:
-        weights = (None, block.ret == 0, np.nan_to_num(block.dollars), block.dollars > 0)
+        weights = (None, block.ret, block.ret == 0, np.nan_to_num(block.dollars), block.dollars > 0)
         totals += np.column_stack([np.bincount(block.date, weight, len(dates)) for weight in weights])
     return totals
 
@@ -192,6 +192,7 @@ class Report:
     findings: dict[str, pd.DataFrame]  # by kind, worst first: date, details, and id where it concerns a stock
     flagged: pd.DataFrame  # the id and date of every suspect return
     stocks: pd.Series  # with a row, by trading day
+    mean_return: pd.Series  # by trading day
     exits: pd.DataFrame
     survivor_years: pd.DataFrame
     survivorship: bool
@@ -230,7 +231,8 @@ def check_panel(panel: pd.DataFrame) -> Report:
     exits = count_exits(panel, counts, calendar)
     years = find_survivor_years(exits)
     survivorship = len(years) > 0 or panel.attrs.get("source") == "yahoo"
-    return Report(findings, _identify(panel, suspect), counts[calendar], exits, years, survivorship)
+    mean_return = (totals["sum"] / totals["returns"])[calendar]
+    return Report(findings, _identify(panel, suspect), counts[calendar], mean_return, exits, years, survivorship)
 
 
 def flagged_days(panel: pd.DataFrame) -> pd.DataFrame:

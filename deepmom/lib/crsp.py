@@ -103,7 +103,7 @@ class CrspReader:
             if is_daily:
                 origin = Origin(table.name, *map(table.where, (text["date"], text["id"], numbers["ret"])))
                 self._add_days(origin, stock, batch)
-            for start in [] if is_daily else SPELLS.keys() & batch.keys():
+            for start in [start for start, end in SPELLS.items() if {start, end} <= set(batch) and not is_daily]:
                 spells = {"start": self._days(batch[start]), "end": self._days(batch[SPELLS[start]])}
                 self.spells.append(pd.DataFrame({"stock": stock, **spells})[is_common(batch, len(stock))])
             if "dlret" in batch and batch.keys() & {"dlstdt", "date"}:

@@ -15,12 +15,12 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from .cells import return_scale
-from .columns import name_some, squash
+from .columns import BLANK, name_some, squash
 from .errors import InputError
 from .panel import month_ends
 from .settings import Settings, load_settings
 from .side_tables import read_series
-from .sources import BLANK, PARQUET, File, Table, open_table, open_tables, reading, text_file, text_table
+from .sources import PARQUET, File, Table, open_table, open_tables, reading, text_file, text_table
 
 # %% ../../nbs/lib/french.ipynb #d3628367
 HEADER = re.compile(r'\s*"?(date)?"?\s*[,;\t]\s*"?[a-z]', re.IGNORECASE)
@@ -39,6 +39,7 @@ def open_factor_table(file: File, known: frozenset[str]) -> Table | None:
     rows = [line for line in lines[first + 1 : end] if HAS_NUMBERS.search(line) and not ANNUAL.match(line)]
     separator = re.findall("[,;\t]", lines[first])[0]
     cells = [line.rstrip("\n").split(separator) for line in [lines[first], *rows]]
+    cells[0][0] = "date"
     width = max(number for number, name in enumerate(cells[0], 1) if name.strip(' "'))
     text = "\n".join(separator.join(row if "".join(row[width:]).strip(' "') else row[:width]) for row in cells)
     with reading(file.name):

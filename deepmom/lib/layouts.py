@@ -47,6 +47,12 @@ class Layout:
         """The position of the column that the first stock's returns come from."""
         return self.fields["ret" if self.basis == "ret" else "level"]
 
+    @property
+    def unused(self) -> list[str]:
+        """The names of the columns that are not read."""
+        used = {*self.keys.values(), *(position for fields in self.stocks.values() for position in fields.values())}
+        return [name for at, name in enumerate(self.table.header) if at not in used and squash(name) not in UNNAMED]
+
 
 def _choose_fields(found: dict[str, int], table: Table) -> tuple[str, dict[str, int]]:
     basis = next((name for name in BASES if name in found), None)
@@ -108,12 +114,15 @@ def _wide_layout(table: Table, date: int) -> Layout:
 
 def _stacked_layout(table: Table, stocks: list[str], renames: Renames) -> Layout:
     positions: dict[str, list[int]] = {}
-    for position, stock in enumerate(stocks[1:], 1):
-        positions.setdefault(stock, []).append(position)
+    for position, (name, stock) in enumerate(zip(table.header, stocks, strict=False)):
+        if position and name:
+            positions.setdefault(stock, []).append(position)
     chosen = {}
     for stock, own in positions.items():
         found = find_columns([table.header[position] for position in own], FIELDS, renames, table.name)
         chosen[stock] = _choose_fields({name: own[i] for name, i in found.items()}, table)
+    if not chosen:
+        raise missing_column(table.header, "close", table.name)
     basis = max(BASES, key=[basis for basis, _ in chosen.values()].count)
     return Layout(table, {"date": 0}, {stock: fields for stock, (_, fields) in chosen.items()}, basis)
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['returns_from_prices', 'read_panel']
 
-# %% ../../nbs/lib/readers.ipynb #72fc6293
+# %% ../../nbs/lib/readers.ipynb #2dda89c5
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -111,6 +111,8 @@ def _describe_layouts(layouts: list[Layout]) -> list[str]:
     notes = [f"Returns come from {' and '.join(parts)}."]
     if any(layout.basis == "close" for layout in layouts):
         notes.append("Returns from a close include dividends and allow for splits only if the vendor adjusted it.")
+    unused = [*dict.fromkeys(name[:30] for layout in layouts for name in layout.unused)]
+    notes += [f"Columns that were not used: {name_some(unused, 8)}."] * bool(unused)
     for name in ("close", "volume", "market_cap"):
         lacking = [layout.table.name for layout in layouts if name not in layout.fields]
         if 0 < len(lacking) < len(layouts):
@@ -136,21 +138,25 @@ def _describe_source(crsp: list[Table], layouts: list[Layout]) -> dict[str, Any]
     }
     return attrs | {key: value for key, value in saved[0].items() if key not in attrs} if saved else attrs
 
-# %% ../../nbs/lib/readers.ipynb #95f9fef8
-def _require_renames(tables: list[Table], renames: Renames) -> None:
+# %% ../../nbs/lib/readers.ipynb #addd8874
+def _check_renames(tables: list[Table], renames: Renames) -> list[str]:
     """A mistyped name must not fall back on another column unnoticed."""
     names = {name for table in tables for name in table.header}
-    for ours, theirs in renames.items():
-        is_for_prices = ours not in ("date", "id", "start", "end", "available")  # those may be meant for a side table
-        if is_for_prices and theirs and squash(theirs) not in map(squash, names):
-            raise InputError(f"Setting columns: the data has no column {theirs}. {suggest(theirs, names)}")
+    absent = {ours: theirs for ours, theirs in renames.items() if theirs and squash(theirs) not in map(squash, names)}
+    for ours in absent.keys() - {"date", "id", "start", "end", "available"}:  # those may be meant for a side table
+        raise InputError(f"Setting columns: the data has no column {absent[ours]}. {suggest(absent[ours], names)}")
+    return [
+        f"The prices have no column {absent[key]}, so {key} went by its usual names."
+        for key in ("date", "id")
+        if key in absent
+    ]
 
 
 def _gather(tables: list[Table], crsp: CrspReader, layouts: list[Layout], rows: Rows) -> None:
     sizes = [(layout.table.rows, len(layout.fields)) for layout in layouts if len(layout.stocks) == 1]
     sizes += [(table.rows, len(find_columns(table.header, NUMBERS, crsp.renames, table.name))) for table in tables]
     require_memory(sum(count for count, _ in sizes), max((width for _, width in sizes), default=0))
-    for each in tqdm([*tables, *layouts], "Reading", unit="file", delay=5, leave=False):
+    for each in tqdm([*tables, *layouts], "Reading", unit="file", delay=10, leave=False):
         add_table(rows, each) if isinstance(each, Layout) else crsp.add(each)
 
 
@@ -169,7 +175,7 @@ def read_panel(source: str | Path | pd.DataFrame, settings: Settings | None = No
     settings = settings or load_settings()
     tables, notes = open_tables(source, settings.columns)
     is_saved = all(table.is_saved for table in tables)
-    _require_renames(tables, {} if is_saved else settings.columns)
+    notes += _check_renames(tables, {} if is_saved else settings.columns)
     crsp_tables = list(filter(is_crsp, tables))
     layouts = [find_layout(table, settings.columns) for table in tables if not is_crsp(table)]
     rows = Rows()
@@ -191,6 +197,8 @@ def read_panel(source: str | Path | pd.DataFrame, settings: Settings | None = No
         notes = crsp.finish(settings.delisting_return) + notes
     if rows.blank:
         notes.append(f"Rows with neither a return nor a price were left out: {rows.blank:,}.")
+    if not crsp_tables and (idle := sorted(set(rows.names) - {"", *rows.ids})):
+        notes.append(f"Stocks with no data were left out: {name_some(idle)}.")
     panel = _to_frame(rows)
     attrs = _describe_source(crsp_tables, layouts)
     panel.attrs = attrs | {"prices": settings.prices or attrs["prices"], "notes": attrs["notes"] + notes + rows.notes}

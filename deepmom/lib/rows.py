@@ -17,6 +17,7 @@ import psutil
 import pyarrow as pa
 
 from .cells import Vocabulary, bad_date, parse_dates, parse_ids
+from .columns import name_some
 from .errors import InputError
 from .panel import day_numbers
 
@@ -70,7 +71,7 @@ class Rows:
         """A batch less its rows that have no return, price or size, which would otherwise count as trading days."""
         values = [np.isnan(batch[name]) for name in ("ret", "level", "close", "market_cap") if name in batch]
         blank = np.logical_and.reduce(values)
-        self.blank += count * np.count_nonzero(batch["day"][blank])
+        self.blank += int(np.count_nonzero(batch["day"][blank])) if count else 0
         return {name: column[~blank] for name, column in batch.items()} if blank.any() else batch
 
     def add(self, origin: Origin, batch: dict[str, np.ndarray]) -> None:
@@ -106,10 +107,26 @@ class Rows:
         for row in np.flatnonzero((self.names == "").to_numpy()[self.columns["stock"]])[:1]:
             day = show_day(self.columns["day"][row])
             raise InputError(f"{self.origin(row).id}: a row on {day} has no id. Fill it in or delete the row.")
-        used = np.zeros(len(self.names), bool)
-        used[self.columns["stock"]] = True
-        self.ids = pd.Index(self.names[used].unique()).sort_values()
+        counts = np.bincount(self.columns["stock"], minlength=len(self.names))
+        self._merge_cases(pd.Series(counts).groupby(self.names).sum())
+        self.ids = pd.Index(self.names[counts > 0].unique()).sort_values()
         self.columns["stock"] = self.ids.get_indexer(self.names).astype(np.int32)[self.columns["stock"]]
+
+    def _merge_cases(self, counts: pd.Series) -> None:
+        """Ids that differ only in case are one stock, unless they share a day, as BCPC and the preferred BCpC do."""
+        ids = counts[counts > 0].sort_values(ascending=False, kind="stable").index
+        twins = ids[ids.str.upper().duplicated(keep=False)]
+        if twins.empty:
+            return
+        rows = np.flatnonzero(self.names.isin(twins).to_numpy()[self.columns["stock"]])
+        days = pd.DataFrame({"id": self.names.array[self.columns["stock"][rows]], "day": self.columns["day"][rows]})
+        days = days.drop_duplicates().assign(id=lambda days: days["id"].str.upper())
+        twins = twins[~twins.str.upper().isin(days["id"][days.duplicated()])]
+        usual = twins.to_series().groupby(twins.str.upper()).transform("first")
+        if len(usual):
+            self.names = self.names.map(usual).fillna(self.names)
+            merged = name_some(list(usual.unique()))
+            self.notes.append(f"Ids in more than one letter case count as one stock: {merged}.")
 
     def sort(self) -> None:
         """Put the rows in order of stock and day. Exact repeats collapse, and conflicting ones are an error."""

@@ -11,6 +11,7 @@ __all__ = ['Source', 'LABELS', 'read_frame', 'collapse_repeats', 'match_ids', 'r
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ from .readers import read_panel
 from .settings import Settings, load_settings
 from .sources import Table, open_tables
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 
 # %% ../../nbs/lib/side_tables.ipynb #a5e49e4f
 LABELS = ("sector", "industry", "reason")  # text, even when they are written as numbers
