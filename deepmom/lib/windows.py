@@ -142,30 +142,37 @@ def _forward(
                 out[point] = growth - 1
     return out
 
-# %% ../../nbs/lib/windows.ipynb #5164c495
-def _fold_strays(panel: pd.DataFrame, calendar: pd.DatetimeIndex) -> pd.DataFrame:
-    """Move rows dated off the calendar to the next trading day, and merge the rows that then coincide."""
-    panel = panel[panel["date"] <= calendar[-1]]
-    day, stock = calendar.searchsorted(panel["date"].to_numpy()), panel["id"].cat.codes.to_numpy()
+# %% ../../nbs/lib/windows.ipynb #d1b60a95
+def _locate(dates: pd.Series, calendar: pd.DatetimeIndex) -> tuple[np.ndarray, bool]:
+    """Each date's position in the calendar, or that of the next trading day; and whether any date is stray."""
+    numbers, trading = day_numbers(dates), day_numbers(calendar)
+    span = np.arange(numbers.min(), numbers.max() + 1)
+    numbers -= numbers.min()
+    return np.searchsorted(trading, span).astype(np.int32)[numbers], not np.isin(span, trading)[numbers].all()
+
+
+def _fold_strays(panel: pd.DataFrame, day: np.ndarray, calendar: pd.DatetimeIndex) -> tuple[pd.DataFrame, np.ndarray]:
+    """The panel with its rows moved to their `day`, and those that then coincide merged; and each row's day."""
+    stock, ret = panel["id"].array.codes, panel["ret"].to_numpy(copy=True)
     merges = (day[:-1] == day[1:]) & (stock[:-1] == stock[1:])
-    ret = panel["ret"].to_numpy(copy=True)
     for i in np.flatnonzero(merges):
         ret[i + 1] = ret[i + 1] if np.isnan(ret[i]) else (1 + ret[i]) * (1 + np.nan_to_num(ret[i + 1])) - 1
-    return panel.assign(date=calendar[day], ret=ret)[np.append(~merges, True)].reset_index(drop=True)
+    keep = np.append(~merges, True) & (day < len(calendar))
+    day, ret = day[keep], ret[keep]
+    columns = {name: panel[name].array[keep] for name in panel.columns.drop(["date", "ret"])}
+    folded = pd.DataFrame({"date": calendar.to_numpy()[day], "ret": ret, **columns}, copy=False)[panel.columns]
+    folded.attrs = panel.attrs
+    return folded, day
 
 
 class Grid:
     """A panel's rows placed on its trading calendar."""
 
     def __init__(self, panel: pd.DataFrame) -> None:
-        numbers = day_numbers(panel["date"])
         self.calendar = trading_days(panel)
-        position = np.full(numbers.max() - numbers.min() + 1, -1, np.int32)
-        position[day_numbers(self.calendar) - numbers.min()] = np.arange(len(self.calendar))
-        self.day = position[numbers - numbers.min()]
-        if self.day.min() < 0:
-            panel = _fold_strays(panel, self.calendar)
-            self.day = self.calendar.searchsorted(panel["date"].to_numpy()).astype(np.int32)
+        self.day, has_strays = _locate(panel["date"], self.calendar)
+        if has_strays:
+            panel, self.day = _fold_strays(panel, self.day, self.calendar)
         self.panel, self.ids = panel, panel["id"].cat.categories
         self.stock = panel["id"].array.codes
         self.starts = np.searchsorted(self.stock, np.arange(len(self.ids) + 1).astype(self.stock.dtype))
