@@ -36,10 +36,10 @@ def plot_coverage(report: Report) -> Figure:
     """The number of stocks through time, and the share that leaves each year."""
     figure, (left, right) = new_figure(1, 2, height=2.4)
     plot_series(left, report.stocks.resample("ME").median().dropna())
-    left.set(title="(a) Stocks in the panel", ylabel="Stocks", ylim=(0, None))
+    left.set(title="(a) Stocks in the panel", ylabel="Stocks", ylim=(0, 1.08 * report.stocks.max()))
     rates = 100 * report.exits["exits"] / report.exits["observed"]
     right.bar(rates.index, rates)
-    right.set(title="(b) Series that end", ylabel="% of stocks a year", ylim=(0, max(1.05 * rates.max(), 5)))
+    right.set(title="(b) Series that end", ylabel="Per cent a year", ylim=(0, max(1.05 * rates.max(), 5)))
     right.locator_params(axis="x", integer=True, nbins=6)
     return figure
 

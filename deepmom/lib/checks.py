@@ -168,7 +168,7 @@ def find_survivor_years(exits: pd.DataFrame) -> pd.DataFrame:
     so_far = exits.cumsum()
     last = (0.005 * so_far["observed"] - so_far["exits"]).idxmax()
     observed, died = so_far.loc[last]
-    return exits.loc[:last] if observed >= 200 and died < 0.005 * observed else exits.iloc[:0]
+    return exits.loc[:last] if observed >= 100 and died < 0.005 * observed else exits.iloc[:0]
 
 # %% ../../nbs/lib/checks.ipynb #f37cd59a
 KINDS = {

@@ -10,7 +10,7 @@ __all__ = ['ALIASES', 'Renames', 'UNNAMED', 'DATE', 'SEPARATORS', 'BLANK', 'squa
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from itertools import accumulate, islice
+from itertools import islice
 
 from .errors import InputError, suggest
 
@@ -127,5 +127,7 @@ def find_stacked_header(lines: Sequence[str]) -> list[int]:
 def order_levels(first: list[str], second: list[str], known: frozenset[str]) -> tuple[list[str], list[str]]:
     """Two labels per column, as (fields, stocks)."""
     hits = [sum(squash(label) in known for label in level[1:]) for level in (first, second)]
-    filled = list(accumulate(first, lambda before, label: label or before))  # a spreadsheet merges repeated labels
+    filled = list(first)
+    for at in range(1, len(filled)):  # a spreadsheet merges repeated labels
+        filled[at] = filled[at] or filled[at - 1]
     return (filled, second) if hits[0] >= hits[1] else (second, filled)

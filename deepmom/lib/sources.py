@@ -299,8 +299,8 @@ def text_table(file: File, known: frozenset[str]) -> Table | None:
     if not body:
         return None
     separator = csv.Sniffer().sniff(re.sub("[\"']", "", lines[heads[0]]), SEPARATORS).delimiter
-    cells = csv.reader([*(lines[number] for number in heads), body[0]], delimiter=separator, skipinitialspace=True)
-    *labels, row = ([cell.strip() for cell in line] for line in cells)
+    split = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    *labels, row = ([cell.strip() for cell in next(split([line]))] for line in [*(lines[at] for at in heads), body[0]])
     header, stocks = labels[0], None
     if len(labels) > 1:
         fields, stocks = order_levels(labels[0], labels[1], known)
