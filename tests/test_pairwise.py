@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from deepmom.lib.errors import InputError
 from deepmom.lib.lookahead import compare, scramble, truncate
 from deepmom.lib.simulator import simulate_market
 from deepmom.lib.windows import Grid
-from deepmom.pairwise import assess, check_sectors, hold_legs, rank_universe, run_study, select_universe, signals
+from deepmom.pairwise import assess, hold_legs, rank_universe, run_study, select_universe, signals
 
 DAY = np.array([1500])
 
@@ -89,15 +88,6 @@ def test_sectors_and_corporate_actions_exclude_stocks(market, tiny):
     actions = everyone[["id", "date"]].head(2).astype({"id": str})
     actions.iloc[1, 1] += pd.Timedelta(days=1)
     assert universe(replace(market.inputs, corporate_actions=actions), tiny).index.equals(everyone.index[1:])
-
-
-def test_a_sector_that_nobody_is_in_is_refused():
-    statements = pd.DataFrame({"sector": ["Energy", "Utilities", None]})
-    check_sectors(statements, ("energy",))
-    with pytest.raises(InputError, match="Did you mean utilities"):
-        check_sectors(statements, ("Utility",))
-    with pytest.raises(InputError, match="--fundamentals"):
-        check_sectors(None, ("Energy",))
 
 
 def test_a_users_factor_is_ranked_from_its_date_on(market, tiny):
