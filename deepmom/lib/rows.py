@@ -144,8 +144,8 @@ class Rows:
             self.columns[name] = self.columns[name][order]
 
     def _refuse_conflicts(self, rows: np.ndarray, twins: np.ndarray) -> None:
-        for name, column in sorted(self.columns.items(), key=lambda item: item[1].dtype != np.float64):
-            ours, theirs = column[rows], column[twins]
+        for name in sorted(self.columns, key=lambda name: (name not in ("ret", "level"), name == "basis", name)):
+            ours, theirs = self.columns[name][rows], self.columns[name][twins]
             for i in np.flatnonzero((ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs)))[:1]:
                 origin, other = self.origin(rows[i]), self.origin(twins[i])
                 where = origin.value if name in ("ret", "level") else f"{origin.file}, column {name}"
