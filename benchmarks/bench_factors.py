@@ -95,7 +95,9 @@ def compare_tests(panel: pd.DataFrame) -> None:
     report(work, best_time(jobs[0]), "alphalens-reloaded", best_time(jobs[1], repeats=1), target=10)
     ours_memory, their_memory = map(peak_megabytes, jobs)
     outcome = "met" if ours_memory <= their_memory else "MISSED"
-    print(f"Their peak memory: {ours_memory:.0f} MB against {their_memory:.0f} MB (target no more, {outcome})")
+    print(
+        f"The same, peak traced memory: {ours_memory:.0f} MB against {their_memory:.0f} MB (target no more, {outcome})"
+    )
 
 
 def compile_kunquant(dtype: str) -> Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]]:

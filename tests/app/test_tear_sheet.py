@@ -103,3 +103,9 @@ def test_bad_signals_are_refused(small, truth, change, message):
 def test_the_command_imports_nothing_heavy():
     check = "import sys, deepmom.app.factor; sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+def test_a_signal_outside_the_universe_is_refused(small, truth):
+    caps = small.inputs.panel.groupby("id")["market_cap"].max()
+    with pytest.raises(InputError, match="nothing to test"):
+        tear_sheet(truth[truth["id"].isin(caps.nsmallest(4).index)], small.inputs, universe_size=1)
