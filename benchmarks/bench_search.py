@@ -1,7 +1,7 @@
 """A whole search from a cold start, against the same trials and epochs through Keras' `fit`, one process per core.
 
 By default it has the size of the `quick` profile. Loading TensorFlow and compiling weigh less in a longer one: try
-`--trials 100`, which keeps the peer busy for half an hour.
+`--trials 100` when there is time to wait for the peer.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from deepmom.lib.settings import load_settings
 from deepmom.lib.workers import count_workers
 from deepmom.tuning import tune
 
-load_examples = cache(lambda: simulate_examples(signal=0.06))
+load_examples = cache(lambda: simulate_examples(signal=0.02))
 
 
 def repeat_fit(point: Point, epochs: int) -> float:

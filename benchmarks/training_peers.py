@@ -17,7 +17,7 @@ Epoch = tuple[float, float]
 
 
 def simulate_examples(signal: float) -> tuple[Examples, Examples]:
-    """Training and validation sets. At a `signal` of 0.06 they are about as hard to learn as monthly returns."""
+    """Training and validation sets. At a `signal` of 0.02 there is little to learn, as in monthly returns."""
     rng = np.random.default_rng(0)
     x = rng.standard_normal((TRAINING_ROWS + VALIDATION_ROWS, FEATURES), np.float32)
     y = (signal * (x[:, 0] + 0.5 * x[:, 1] * x[:, 2]) + rng.standard_normal(len(x)) > 0).astype(np.float32)

@@ -15,6 +15,7 @@ import time
 import warnings
 from collections.abc import Iterable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import lru_cache
 from typing import Any, Self
@@ -143,7 +144,9 @@ class _Cluster:
 
     @property
     def count(self) -> int:
-        return sum(self.client.nthreads().values())
+        with suppress(OSError):  # a lost scheduler is reported when its jobs are collected
+            return sum(self.client.nthreads().values()) if self.client.status == "running" else 0
+        return 0
 
     def submit(self, *call: Any) -> Future:
         import dask
