@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_new_inputs', 'extend_market', 'weights_for', 'leading_inputs', 'rank_latest']
 
-# %% ../../nbs/app/rank.ipynb #80e5ff97
+# %% ../../nbs/app/rank.ipynb #b7e7a37c
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from ..lib.panel import Inputs, month_ends
 from ..lib.portfolios import assign_portfolio
 from ..lib.runs import Run
 from ..lib.settings import SOURCES, load_settings
+from ..lib.side_tables import apply_corrections, read_corrections
 from ..lib.windows import Grid
 from ..tuning import load_candidates
 
@@ -32,10 +33,15 @@ def read_new_inputs(
     run: Run, data: Path, factors: Path | None = None, overrides: dict[str, str] | None = None
 ) -> Inputs:
     """New prices, and perhaps factors, under the run's reading settings."""
-    stored = run.stored_settings().model_dump()
-    unused = dict.fromkeys(set(SOURCES) - {"corrections"})
-    given = {"data": data, "factors": factors}
-    return read_inputs(load_settings(stored.pop("profile"), **stored | unused | (overrides or {}) | given))
+    stored, overrides = run.stored_settings(), overrides or {}
+    values = stored.model_dump(exclude={"profile"}) | dict.fromkeys(SOURCES) | overrides
+    inputs = read_inputs(load_settings(stored.profile, **values | {"data": data, "factors": factors}))
+    if stored.corrections is None or "corrections" in overrides:
+        return inputs
+    ids = run.read("data/inputs/panel.parquet", columns=["id"])["id"].cat.categories
+    corrections = read_corrections(stored.corrections, stored, ids)
+    rows = inputs.panel.loc[inputs.panel["date"].isin(corrections["date"]), ["id", "date"]].astype({"id": str})
+    return replace(inputs, panel=apply_corrections(inputs.panel, corrections.merge(rows)))  # those that it still has
 
 # %% ../../nbs/app/rank.ipynb #60c4b1e7
 def extend_market(stored: pd.Series, new: pd.Series | None, last_day: pd.Timestamp) -> pd.Series:

@@ -16,6 +16,7 @@ from deepmom.app import paper, runner
 from deepmom.app.cli import main
 from deepmom.app.paper import CHAPTERS
 from deepmom.app.publish import publish
+from deepmom.app.rank import read_new_inputs
 from deepmom.features import FEATURES, load_sample
 from deepmom.lib.chapters import is_current, read_receipt
 from deepmom.lib.errors import InputError
@@ -207,3 +208,12 @@ def test_publish_fills_a_checkout_without_local_paths(copy, tmp_path):
     assert "image/png" in text
     assert "injected-parameters" not in text
     assert not any(b"a run with spaces" in (repository / name).read_bytes() for name in files)
+
+
+def test_rank_applies_those_of_the_runs_corrections_that_the_new_data_has(copy, tmp_path):
+    panel = copy.read("data/inputs/panel.parquet")
+    new = panel[panel["date"] > "2002-01-01"]
+    new.to_parquet(tmp_path / "new.parquet")
+    pd.concat([panel[5:6], new[:1]])[["id", "date"]].assign(ret=0.25).to_csv(tmp_path / "fixes.csv", index=False)
+    copy.start(load_settings("tiny", corrections=tmp_path / "fixes.csv"))
+    assert read_new_inputs(copy, tmp_path / "new.parquet").panel["ret"].iloc[0] == 0.25
