@@ -178,7 +178,7 @@ def describe_long_short(legs: pd.DataFrame) -> pd.Series:
     """A long-short's statistics, with the mean turnover of its legs in percent a month."""
     summary = describe_returns(legs["long_short"])
     summary["Turnover"] = 100 * legs[["low_turnover", "high_turnover"]].mean().mean()
-    return summary
+    return summary if legs["long_short"].count() > 1 else summary * np.nan  # never held is not "never lost"
 
 
 def bracket(interval: Interval, form: str = "{:.2f}") -> str:
