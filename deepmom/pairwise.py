@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from .features import HORIZONS, STOCK_FEATURES
@@ -93,7 +94,8 @@ def form_layers(
     inputs: Inputs, grid: Grid, models: list[PairModel], days: np.ndarray, settings: Settings
 ) -> Iterator[np.ndarray]:
     """For each leg of each of `days`: its panel rows, their weights, and their log P(best) and log P(worst)."""
-    with tqdm(total=len(days), desc="Pairwise portfolios", unit="day", delay=2, leave=False) as progress:
+    progress = tqdm(total=len(days), desc="Pairwise portfolios", unit="day", delay=2, leave=False)
+    with progress, threadpool_limits(1, "blas"):  # a day's products are too small to share among threads
         for start in range(0, len(days), STRETCH):
             ranked = rank_universe(inputs, grid, days[start : start + STRETCH], settings)
             for rows in date_slices(ranked.points.day):

@@ -19,7 +19,7 @@ def estimate_risk(returns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     present = ~np.isnan(returns)
     days = np.maximum(present.sum(1), 2)
     centred = np.where(present, returns - (returns.sum(1, where=present) / days)[:, None], 0)
-    products = centred @ centred.T
+    products = np.einsum("id,jd->ij", centred, centred)  # too small for BLAS, whose threads stall on a busy machine
     length = np.sqrt(products.diagonal())
     varies = length > 1e-12
     volatility = length / np.sqrt(days - 1)
