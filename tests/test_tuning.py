@@ -93,7 +93,7 @@ def test_after_kill_9_no_worker_is_left_and_other_workers_finish_the_same_search
         wait_for(lambda: list(tmp_path.rglob("trial_0002.json")))
         children = script.children(recursive=True)
         script.suspend()
-        with pytest.raises(InputError, match="Another search"):
+        with pytest.raises(InputError, match="Another deepmom"):
             tune(DATA, DATA, SETTINGS, tmp_path / "log")
         script.kill()
     assert children and wait_for(lambda: all(map(is_gone, children)))

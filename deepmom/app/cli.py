@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['main', 'reproduce', 'rank', 'audit', 'publish']
 
-# %% ../../nbs/app/cli.ipynb #65eb1893
+# %% ../../nbs/app/cli.ipynb #3f175c6c
 from pathlib import Path
 from typing import Any
 
 import click
+
 from .check import check
 from .factor import factor
 from .fetch import fetch
-
 from .options import PATH, set_option
 from ..lib.errors import InputError
 

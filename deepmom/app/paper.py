@@ -50,7 +50,9 @@ def write_scorecard(run: Run, receipts: dict[str, dict[str, Any]]) -> dict[str, 
     run.write("data/scorecard.csv", scorecard)
     run.write("paper/tables/scorecard.csv", scorecard)
     table = scorecard.rename(columns=str.capitalize).set_index(["Study", "Claim"])
-    write_text(run.target("paper/tables/scorecard.tex"), to_latex(table, align="P{.43}P{.125}P{.26}P{.115}", long=True))
+    write_text(
+        run.target("paper/tables/scorecard.tex"), to_latex(table, align="P{.425}P{.125}P{.26}P{.115}", long=True)
+    )
 
     main = scorecard.loc[scorecard["study"] == "Deep momentum", "verdict"]
     counts = {f"claims_{verdict.replace(' ', '_')}": int((main == verdict).sum()) for verdict in get_args(Verdict)}
@@ -127,6 +129,7 @@ def build_paper(run: Run) -> Path:
     numbers = merge_numbers(receipts) | write_scorecard(run, receipts)
     numbers |= {"profile": settings.profile, "seed": str(settings.seed), "source:tables/scorecard": "app/paper"}
     numbers |= {"full_protocol": int(settings.trials >= 725 and settings.fits >= 5)}
+    numbers |= {"data_statement": settings.data_statement or ""}
     write_text(folder / "numbers.tex", to_macros(numbers))
     for pattern in ("main.tex", "preamble.tex", "references.bib", "latexmkrc", "sections/*.tex"):
         for source in (PROJECT / "paper").glob(pattern):

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from .paper import CHAPTERS, build_paper
-from .runner import claim_folder
 from ..lib.chapters import is_finished
 from ..lib.errors import InputError
-from ..lib.files import PROJECT, copy_file, write_text
+from ..lib.files import PROJECT, claim_folder, copy_file, write_text
 from ..lib.runs import Run
 from ..lib.settings import SOURCES
 

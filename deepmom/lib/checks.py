@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BLOCK_ROWS', 'SPIKE', 'JUMP', 'SPLIT_RATIOS', 'FEWEST_DAYS', 'KINDS', 'SUSPECT', 'Block', 'find_spikes',
            'find_splits', 'find_jumps', 'find_gaps', 'find_stale', 'find_volumes', 'check_calendar', 'count_exits',
-           'find_survivor_years', 'Report', 'check_panel', 'flagged_days']
+           'find_survivor_years', 'Report', 'check_panel']
 
 # %% ../../nbs/lib/checks.ipynb #39383672
 from collections.abc import Callable, Iterator
@@ -233,8 +233,3 @@ def check_panel(panel: pd.DataFrame) -> Report:
     survivorship = len(years) > 0 or panel.attrs.get("source") == "yahoo"
     mean_return = (totals["sum"] / totals["returns"])[calendar]
     return Report(findings, _identify(panel, suspect), counts[calendar], mean_return, exits, years, survivorship)
-
-
-def flagged_days(panel: pd.DataFrame) -> pd.DataFrame:
-    """The `id` and `date` of each suspect return: both days of a spike, probable splits and other jumps."""
-    return check_panel(panel).flagged

@@ -68,6 +68,7 @@ class Settings(BaseModel):
     macro: Source | None
     extra_factors: Source | None
     corporate_actions: Source | None
+    data_statement: str | None
 
     columns: Annotated[dict[str, str], BeforeValidator(_pairs)]
     date_order: Literal["dmy", "mdy"] | None

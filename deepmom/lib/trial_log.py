@@ -15,10 +15,8 @@ from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
-from filelock import FileLock, Timeout
 
-from .errors import InputError
-from .files import PARTIAL, atomic, write_text
+from .files import atomic, claim_folder, write_text
 from .networks import Fit
 from .priors import Point
 
@@ -107,16 +105,5 @@ class TrialLog:
 @contextmanager
 def open_log(folder: Path, trials: int, keep: int) -> Iterator[TrialLog]:
     """The log in `folder`, locked, and cleared of what a killed search left half written."""
-    lock = FileLock(folder / "lock", blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"Another search is running in {folder}. Wait for it, or use another folder.") from None
-    except OSError as error:
-        raise InputError(f"Could not write in {folder}: {error.strerror}.") from error
-    try:
-        for scratch in folder.glob(f"{PARTIAL}*"):
-            scratch.unlink()
+    with claim_folder(folder):
         yield TrialLog(folder, trials, keep)
-    finally:
-        lock.release()

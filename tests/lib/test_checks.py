@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from deepmom.lib import checks
-from deepmom.lib.checks import check_panel, flagged_days
+from deepmom.lib.checks import check_panel
 from deepmom.lib.readers import read_panel
 
 DAYS = pd.bdate_range("2010-01-04", periods=120)
@@ -54,7 +54,7 @@ def test_planted_faults(monkeypatch, block_rows):
 
 def test_a_clean_panel_and_a_missing_month():
     panel = read_panel(clean()[["ret"]])
-    assert found(check_panel(panel)) == {} and list(flagged_days(panel)) == ["id", "date"]
+    assert found(check_panel(panel)) == {} and list(check_panel(panel).flagged) == ["id", "date"]
     holed = check_panel(read_panel(panel[panel["date"].dt.month != 3]))
     assert found(holed) == {"holes": [["", pd.Timestamp("2010-04-01"), "first date in 34 days"]]}
 

@@ -114,10 +114,10 @@ def test_damaged_files_are_made_again(pool, tmp_path, keep):
     best = next(iter(whole.candidates))
     for file in (*tmp_path.rglob("trial_0002.json"), *tmp_path.rglob(f"trial_{best:04}.npz")):
         os.truncate(file, int(keep * file.stat().st_size))
-    (file.parent / ".partial-1-trial_0003.json").touch()
+    (file.parent / ".deepmom-partial-1-trial_0003.json").touch()
     pool.started.clear()
     assert_same(whole, run(tmp_path))
-    assert pool.started == [2, best] and not list(tmp_path.rglob(".partial*"))
+    assert pool.started == [2, best] and not list(tmp_path.rglob(".deepmom-partial*"))
 
 
 @pytest.mark.parametrize("room", [0, 1, 14, 15])
@@ -152,7 +152,7 @@ def test_a_search_in_which_every_trial_fails_says_so(pool, tmp_path):
 
 
 def test_a_second_search_on_a_log_is_refused(pool, tmp_path):
-    with open_log(tmp_path / search_key(DATA, DATA, PROTOCOL), 1, 1), pytest.raises(InputError, match="Another search"):
+    with open_log(tmp_path / search_key(DATA, DATA, PROTOCOL), 1, 1), pytest.raises(InputError, match="Another deepmom"):
         run(tmp_path)
     assert len(run(tmp_path, trials=2).trials) == 2
 
