@@ -9,6 +9,8 @@ SYSTEM := sh .ci/system
 paper: setup
 	$(BIN)/deepmom reproduce $(ARGS)
 
+test: export OPENBLAS_NUM_THREADS = 1
+test: export OMP_WAIT_POLICY = passive
 test: setup
 	@$(SYSTEM) postgres
 	$(MAKE) lint

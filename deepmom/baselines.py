@@ -7,14 +7,12 @@ __all__ = ['PENALTIES', 'Lesson', 'STOPPING_MONTHS', 'VARIANTS', 'predict_logist
            'members_of', 'predict_without_market', 'expanding_window', 'predict_with_refits', 'score_variants',
            'signals', 'load_study', 'describe_long_short', 'bracket', 'how_many']
 
-# %% ../nbs/07_baselines.ipynb #977a715d
+# %% ../nbs/07_baselines.ipynb #00ead726
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from tqdm import tqdm
 
 from .ensemble import Candidates, Study, candidate_probabilities, fit_study, load_weights, predict, reselect
 from .features import STOCK_FEATURES, load_history, load_sample, load_splits, momentum_12_1
@@ -27,7 +25,7 @@ from .lib.samples import Sample
 from .lib.search import Protocol, trial_job
 from .lib.settings import Settings
 from .lib.statistics import Interval
-from .lib.workers import count_workers, train_many
+from .lib.workers import map_threads, train_many
 from .tuning import PROTOCOL, Search, load_candidates
 
 # %% ../nbs/07_baselines.ipynb #864ebe09
@@ -49,11 +47,9 @@ def tune_boosting(training: Sample, validation: Sample, trials: int, seed: int) 
 
     def fit(trial: int) -> Boosted:
         trees = draw_trees(trial, seed)
-        return fit_boosting(training.x, training.y, validation.x, validation.y, trees, seed=seed, threads=1)
+        return fit_boosting(training.x, training.y, validation.x, validation.y, trees, seed=seed)
 
-    with ThreadPoolExecutor(count_workers()) as pool:
-        models = tqdm(pool.map(fit, range(trials)), "Tuning LightGBM", trials, unit="trial", delay=2, leave=False)
-        return min(models, key=lambda model: model.loss)
+    return min(map_threads(fit, range(trials), "Tuning LightGBM"), key=lambda model: model.loss)
 
 # %% ../nbs/07_baselines.ipynb #abe09745
 Lesson = tuple[list[int], Examples, Examples]  # which trials to train, on what, and what to stop early on

@@ -5,22 +5,19 @@
 # %% auto #0
 __all__ = ['MARKET', 'ensemble_members', 'Derivatives', 'differentiate', 'to_table', 'nonlinearity']
 
-# %% ../nbs/06_interpretability.ipynb #e88ff644
-from concurrent.futures import ThreadPoolExecutor
+# %% ../nbs/06_interpretability.ipynb #cc7bb027
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.special import logit
-from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from .ensemble import Candidates
 from .features import FEATURES, MARKET_FEATURES, STOCK_FEATURES
 from .lib.derivatives import input_gradients, mean_hessian
 from .lib.networks import Fit
 from .lib.samples import Sample, date_slices
-from .lib.workers import count_workers
+from .lib.workers import map_threads
 
 # %% ../nbs/06_interpretability.ipynb #1ac6d0ab
 MARKET = slice(len(STOCK_FEATURES), None)
@@ -63,10 +60,8 @@ def differentiate(
         )
         return input_gradients(fits, x, shares), unsigned, signed
 
-    months = date_slices(test.rows["date"])
-    with threadpool_limits(1), ThreadPoolExecutor(count_workers()) as pool:
-        results = tqdm(pool.map(one_month, months), "Differentiating", len(months), unit="month", delay=2, leave=False)
-        gradients, unsigned, signed = zip(*results, strict=True)
+    months = map_threads(one_month, date_slices(test.rows["date"]), "Differentiating")
+    gradients, unsigned, signed = zip(*months, strict=True)
     return Derivatives(pd.DataFrame(np.concatenate(gradients), columns=FEATURES), np.array(unsigned), np.array(signed))
 
 
@@ -84,4 +79,4 @@ def nonlinearity(test: Sample, probability: np.ndarray) -> pd.Series:
         enough = len(design) > 1.25 * design.shape[1] and np.ptp(probability[rows]) > 0
         return 1 - OLS(logit(probability[rows]), design, hasconst=True).fit().rsquared if enough else np.nan
 
-    return pd.Series(map(unexplained, date_slices(test.rows["date"])), test.rows["date"].unique())
+    return pd.Series(map_threads(unexplained, date_slices(test.rows["date"]), "Regressing"), test.rows["date"].unique())

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy.linalg import eigh
-from tqdm import tqdm
 
 from .boosting import fit_boosting
 from .networks import Examples, Network
@@ -22,7 +21,7 @@ from .operators import CrossSections
 from .samples import date_slices
 from .settings import Settings
 from .windows import Grid, Points
-from .workers import Job, train_many
+from .workers import Job, map_threads, train_many
 
 # %% ../../nbs/lib/composites.ipynb #4299520e
 def score_factors(values: pd.DataFrame, month: np.ndarray) -> pd.DataFrame:
@@ -93,9 +92,13 @@ def learn_composites(
     boosting, mlp = np.full((2, len(month)), np.nan)
     for fold, fits in zip(folds, train_many(jobs, "Factor networks"), strict=True):
         mlp[fold.rows] = np.mean([fit.output(fold.x) for fit in fits], axis=0)
-    for fold in tqdm(folds, "Factor trees"):
+
+    def boost(fold: Fold) -> np.ndarray:
         data = fold.training.x, fold.training.y, fold.validation.x, fold.validation.y
-        boosting[fold.rows] = fit_boosting(*data, task="regress", seed=settings.seed).predict(fold.x)
+        return fit_boosting(*data, task="regress", seed=settings.seed).predict(fold.x)
+
+    for fold, predicted in zip(folds, map_threads(boost, folds, "Factor trees"), strict=True):
+        boosting[fold.rows] = predicted
     return {"boosting": boosting, "mlp": mlp}
 
 # %% ../../nbs/lib/composites.ipynb #1a4f57cb
@@ -121,9 +124,14 @@ def rolling_components(grid: Grid, points: Points) -> tuple[pd.DataFrame, pd.Dat
     """From the past year's daily returns: each point's loadings, and by date the shares of variance explained."""
     names = [f"pca_{number + 1}" for number in range(COMPONENTS)]
     out, shares, before = np.empty((len(points), COMPONENTS)), {}, np.zeros((len(grid.ids), COMPONENTS))
-    for rows in date_slices(points.day):
+    months = date_slices(points.day)
+    found = map_threads(
+        lambda rows: principal_components(grid.trailing(points[rows], grid.ret, PCA_DAYS), COMPONENTS),
+        months,
+        "Principal components",
+    )
+    for rows, (loadings, share) in zip(months, found, strict=True):
         here = points[rows]
-        loadings, share = principal_components(grid.trailing(here, grid.ret, PCA_DAYS), COMPONENTS)
         before[:, 0] = 1
         agreement, skew = np.nansum(loadings * before[here.stock], axis=0), np.nansum(loadings**3, axis=0)
         out[rows] = loadings * np.where(np.where(agreement != 0, agreement, skew) < 0, -1, 1)

@@ -18,22 +18,15 @@ def problem(task, rows=3000):
 @pytest.mark.parametrize(("task", "loss"), [("classify", log_loss), ("regress", mean_squared_error)])
 def test_it_learns_an_interaction_and_stops_at_its_best_round(task, loss):
     data, truth = problem(task)
-    model = fit_boosting(*data, Trees(learning_rate=0.2, min_data_in_leaf=50), task=task, threads=1)
+    model = fit_boosting(*data, Trees(learning_rate=0.2, min_data_in_leaf=50), task=task)
     assert np.corrcoef(model.predict(data[2]), truth)[0, 1] > 0.85
     assert model.loss == pytest.approx(loss(data[3], model.predict(data[2])))
     assert 1 < model.rounds < MOST_ROUNDS
     assert model.loss < loss(data[3], model.booster.predict(data[2], num_iteration=model.rounds - 1))
 
 
-def test_threads_change_nothing():
-    data, _ = problem("classify")
-    one, three = (fit_boosting(*data, Trees(learning_rate=0.5), threads=threads) for threads in (1, 3))
-    assert (one.rounds, one.loss) == (three.rounds, three.loss)
-    assert np.array_equal(one.predict(data[2]), three.predict(data[2]))
-
-
 def test_too_few_rows_to_split_give_a_constant():
     data, _ = problem("classify", rows=100)
-    model = fit_boosting(*data, threads=1)
+    model = fit_boosting(*data)
     assert model.predict(data[2]) == pytest.approx(data[1].mean())
     assert len(model.predict(data[2][:0])) == 0
