@@ -14,8 +14,7 @@ test: export OMP_WAIT_POLICY = passive
 test: setup
 	@$(SYSTEM) postgres
 	$(MAKE) lint
-	$(BIN)/nbdev-test --path nbs/lib --n_workers 2
-	$(BIN)/nbdev-test --path nbs/app --n_workers 2
+	$(BIN)/nbdev-test nbs --skip-file-re '^[0-9]' --n-workers 2
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/ready

@@ -59,7 +59,8 @@ class Audit:
 
 def audit_studies(studies: dict[str, Study], inputs: Inputs, settings: Settings, cuts: int = 3) -> Audit:
     """Cut `inputs` at the end of validation and at later formation days, and compare what the studies make of them."""
-    dates, compared = audit_dates(inputs, settings.validation_end, cuts), {}
+    dates = audit_dates(inputs, settings.validation_end, cuts)
+    compared: dict[str, int] = {}
 
     def signals(inputs: Inputs) -> dict[str, pd.DataFrame]:
         tables = {

@@ -42,7 +42,7 @@ def _kernel_manager(sockets: str, environment: dict[str, str]) -> type:
             local = {"transport": "ipc", "ip": f"{sockets}/kernel"} if os.name == "posix" else {}
             super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **local, **options)
 
-        async def start_kernel(self, **options: Any) -> None:
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             await super().start_kernel(env=os.environ | environment, **options)
 
     return OwnKernel

@@ -56,13 +56,8 @@ def fit_boosting(
     """
     import lightgbm  # a second to import
 
-    def loss(predicted: np.ndarray, _: Any) -> tuple[str, float, bool]:
-        error = predicted - y_validation
-        return "loss", float(np.mean(-np.log1p(-abs(error)) if task == "classify" else error**2)), False
-
     parameters = asdict(trees or Trees()) | {
         "objective": "binary" if task == "classify" else "regression",
-        "metric": "none",
         "max_bin": 63,
         "seed": seed,
         "num_threads": 1,  # OpenMP's threads wait for each other, a hundred times slower on a busy machine
@@ -76,10 +71,9 @@ def fit_boosting(
         training,
         MOST_ROUNDS,
         [training.create_valid(x_validation, y_validation)],
-        feval=loss,
         callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
     )
-    return Boosted(booster, booster.best_iteration, booster.best_score["valid_0"]["loss"])
+    return Boosted(booster, booster.best_iteration, *booster.best_score["valid_0"].values())
 
 # %% ../../nbs/lib/boosting.ipynb #993969f9
 def draw_trees(trial: int, seed: int = 0) -> Trees:

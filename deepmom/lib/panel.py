@@ -38,7 +38,7 @@ class Inputs:
 def day_numbers(dates: pd.Series | pd.DatetimeIndex) -> np.ndarray:
     """Days since 1970, as 32-bit integers."""
     values = dates.to_numpy()
-    ticks_a_day = np.timedelta64(1, "D") // np.timedelta64(1, np.datetime_data(values.dtype)[0])
+    ticks_a_day = np.ones(1, "datetime64[D]").astype(values.dtype).view(np.int64)[0]
     return np.floor_divide(values.view(np.int64), ticks_a_day, out=np.empty(len(values), np.int32), casting="unsafe")
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
+from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
@@ -25,7 +26,7 @@ STYLE: dict[Any, Any] = {
     "font.family": "STIXGeneral",
     "font.size": 9.5,
     "text.parse_math": False,
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.titlesize": 10,
     "axes.titlelocation": "left",
     "axes.spines.top": False,
