@@ -52,7 +52,7 @@ class Run:
             if path.suffix == ".parquet":
                 return pd.read_parquet(path, to_pandas_kwargs={"split_blocks": True, "self_destruct": True}, **options)
             if path.suffix == ".csv":
-                return pd.read_csv(path, float_precision="round_trip", **options)
+                return pd.read_csv(path, **options)
             return dict(np.load(path)) if path.suffix == ".npz" else json.loads(path.read_text(encoding="utf-8"))
         except (OSError, ValueError) as error:
             raise InputError(f"{path} is missing or damaged. Run deepmom reproduce to make it again.") from error

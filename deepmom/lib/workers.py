@@ -19,6 +19,7 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, 
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import lru_cache
+from multiprocessing.util import Finalize
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
@@ -105,7 +106,10 @@ def count_workers() -> int:
 def _start_processes(count: int) -> Any:
     warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")  # replaced for its growth
     single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-    return loky.ProcessPoolExecutor(count, initializer=_follow, initargs=(os.getpid(),), env=single)
+    pool = loky.ProcessPoolExecutor(count, initializer=_follow, initargs=(os.getpid(),), env=single)
+    # Inside a caller's own `multiprocessing` child no exit hook runs but this one, and it would wait for ever.
+    Finalize(pool, pool.shutdown, kwargs={"kill_workers": True}, exitpriority=100)
+    return pool
 
 
 class _Local:

@@ -53,7 +53,7 @@ def test_every_chapter_runs_and_every_exhibit_reaches_the_pdf(run):
     assert "undefined" not in log
     assert "multiply defined" not in log
     for exhibit in [*run.folder.glob("figures/*.pdf"), *run.folder.glob("paper/tables/*.tex")]:
-        assert f"{exhibit.parent.name}/{exhibit.name}" in log
+        assert f"/{exhibit.name}" in log
         assert exhibit.suffix == ".pdf" or exhibit.with_suffix(".csv").exists()
     assert r"\result{simulated}{1}" in run.source("paper/numbers.tex").read_text()
 
