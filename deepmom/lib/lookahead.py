@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from .panel import Inputs, month_ends, trading_days
 
-# %% ../../nbs/lib/lookahead.ipynb #77b5157d
+# %% ../../nbs/lib/lookahead.ipynb #be26f273
 DATED_BY = {
     "panel": "date",
     "members": "start",
@@ -137,7 +137,7 @@ def audit_dates(inputs: Inputs, first: str | None = None, count: int = 3) -> lis
     """Formation days to cut at, spread evenly from the month `first` (by default the middle) towards the end."""
     days = month_ends(trading_days(inputs.panel))[:-1]
     days = days[days.to_period("M") >= first] if first else days[len(days) // 2 :]
-    return list(days[np.unique(np.arange(count) * len(days) // count)]) if len(days) else []
+    return list(days[np.unique(np.linspace(0, 0.9 * (len(days) - 1), count).astype(int))]) if len(days) else []
 
 
 def find_leaks(signals: Signals, inputs: Inputs, dates: Iterable[pd.Timestamp]) -> list[Leak]:

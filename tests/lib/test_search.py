@@ -152,7 +152,10 @@ def test_a_search_in_which_every_trial_fails_says_so(pool, tmp_path):
 
 
 def test_a_second_search_on_a_log_is_refused(pool, tmp_path):
-    with open_log(tmp_path / search_key(DATA, DATA, PROTOCOL), 1, 1), pytest.raises(InputError, match="Another deepmom"):
+    with (
+        open_log(tmp_path / search_key(DATA, DATA, PROTOCOL), 1, 1),
+        pytest.raises(InputError, match="Another deepmom"),
+    ):
         run(tmp_path)
     assert len(run(tmp_path, trials=2).trials) == 2
 
