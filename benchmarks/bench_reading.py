@@ -4,6 +4,7 @@ The exports are invented. `--rows 40000000` makes each a few gigabytes of text.
 """
 
 import argparse
+import gzip
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -45,7 +46,7 @@ def invent(kind: str, permnos: range) -> pa.Table:
 
 def write_export(kind: str, rows: int, path: Path) -> int:
     """Write the export, and return its size as text."""
-    with pa.output_stream(path) as stream:
+    with gzip.open(path, "wb", compresslevel=1) as stream:
         for first in range(0, rows // len(DAYS), 100):
             options = pa.csv.WriteOptions(include_header=first == 0, quoting_style="none")
             pa.csv.write_csv(invent(kind, range(10000 + first, 10100 + first)), stream, options)

@@ -1,18 +1,20 @@
 """Seconds per fit and epoch on one core, over the twelve networks in networks.csv.
 
 Those are the first twelve draws from the priors with seed 0. Times are processor time, after compiling. A peer is given
-its fastest epoch; ours is a whole call of `train`, loading and checks included, divided by its epochs.
+the fastest of three epochs; ours is the fastest of three whole calls of `train`, loading and checks included, divided
+by its epochs.
 """
 
 import argparse
 import os
 import time
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import report
+from harness import best_time, report
 from scipy.stats import gmean
 from threadpoolctl import threadpool_limits
 from training_peers import (
@@ -64,9 +66,8 @@ def measure(network: Network, *data: Examples) -> dict[str, float]:
     for name, history in peers.items():  # random starts differ, and a slow learner is still near its start
         tolerance = 0.02 if fit.losses[-1] < 0.6 else 0.1
         assert abs(history[-1][0] - fit.losses[-1]) < tolerance, (network, name, history, fit.losses)
-    start = time.process_time()
-    train(network, *data, fits=1, max_epochs=OUR_EPOCHS, patience=OUR_EPOCHS)
-    ours = (time.process_time() - start) / OUR_EPOCHS
+    work = partial(train, network, *data, fits=1, max_epochs=OUR_EPOCHS, patience=OUR_EPOCHS)
+    ours = best_time(work, PEER_EPOCHS, time.process_time) / OUR_EPOCHS
     return {"ours": ours} | {name: min(seconds for _, seconds in history) for name, history in peers.items()}
 
 

@@ -21,13 +21,13 @@ def load_panel() -> pd.DataFrame:
     return panel
 
 
-def best_time(work: Callable[[], object], repeats: int = 3) -> float:
-    """The shortest wall time of `repeats` calls, in seconds."""
+def best_time(work: Callable[[], object], repeats: int = 3, clock: Callable[[], float] = time.perf_counter) -> float:
+    """The shortest time of `repeats` calls in seconds, by default on the wall clock."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 
