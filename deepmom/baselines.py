@@ -36,8 +36,9 @@ def predict_logistic(training: Sample, validation: Sample, x: np.ndarray) -> np.
     """The probabilities for `x` of the ridge logistic regression that does best on the validation set."""
     from sklearn.linear_model import LogisticRegression
 
-    inputs = training.x.astype(float)
-    models = [LogisticRegression(C=1 / ridge, solver="newton-cholesky").fit(inputs, training.y) for ridge in PENALTIES]
+    # Lighter rows are a heavier penalty, and unlike the penalty's own argument mean the same in every scikit-learn.
+    inputs, ones = training.x.astype(float), np.ones(len(training))
+    models = [LogisticRegression(solver="newton-cholesky").fit(inputs, training.y, ones / ridge) for ridge in PENALTIES]
     best = min(models, key=lambda model: log_loss(validation.y, model.predict_proba(validation.x)[:, 1]).mean())
     return expit(x @ best.coef_[0] + best.intercept_[0])
 
