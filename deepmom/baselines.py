@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PENALTIES', 'Lesson', 'STOPPING_MONTHS', 'VARIANTS', 'predict_logistic', 'tune_boosting', 'retrain', 'teach',
            'members_of', 'predict_without_market', 'expanding_window', 'predict_with_refits', 'score_variants',
-           'signals', 'load_study', 'describe_long_short', 'bracket', 'how_many']
+           'signals']
 
 # %% ../nbs/07_baselines.ipynb #00ead726
 from collections.abc import Iterable
@@ -14,19 +14,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from .ensemble import Candidates, Study, candidate_probabilities, fit_study, load_weights, predict, reselect
-from .features import STOCK_FEATURES, load_history, load_sample, load_splits, momentum_12_1
+from .ensemble import Candidates, Study, candidate_probabilities, fit_study, predict, reselect
+from .features import STOCK_FEATURES, momentum_12_1
 from .lib.boosting import Boosted, draw_trees, fit_boosting
 from .lib.networks import Examples, log_loss
 from .lib.panel import Inputs, month_earned
-from .lib.portfolios import describe_returns
-from .lib.runs import Run
 from .lib.samples import Sample
 from .lib.search import Protocol, trial_job
 from .lib.settings import Settings
-from .lib.statistics import Interval
 from .lib.workers import map_threads, train_many
-from .tuning import PROTOCOL, Search, load_candidates
+from .tuning import PROTOCOL, Search
 
 # %% ../nbs/07_baselines.ipynb #864ebe09
 PENALTIES = (1e1, 1e2, 1e3, 1e4, 1e5)
@@ -87,9 +84,8 @@ def predict_without_market(study: Study, settings: Settings) -> np.ndarray:
     columns, splits = slice(len(STOCK_FEATURES)), study.splits
     lesson = teach(study, study.search.candidates, columns)
     candidates = retrain(study.search, {0: lesson}, settings, "Without the market's state")[0]
-    later = Sample(study.large.rows, study.large.x[:, columns])[
-        month_earned(study.large.rows["date"]) > splits.train_end
-    ]
+    narrow = Sample(study.large.rows, study.large.x[:, columns])
+    later = narrow[month_earned(narrow.rows["date"]) > splits.train_end]
     weights = reselect(candidate_probabilities(candidates, later.x), later, splits, settings.ensemble_steps)
     return predict(candidates, weights, later.part(splits, "test"))["probability"].to_numpy()
 
@@ -158,34 +154,3 @@ def signals(inputs: Inputs, settings: Settings) -> dict[str, pd.DataFrame]:
     """Every variant's scores, for the look-ahead audit."""
     scores = score_variants(fit_study(inputs, settings), settings)
     return {"baselines, ablations and extensions": scores[["date", "id", *VARIANTS]]}
-
-# %% ../nbs/07_baselines.ipynb #8bb094ab
-def load_study(run: Run, clip: float) -> Study:
-    """The main study as the run stored it. Its `features` hold only the large stocks' one- and twelve-month returns."""
-    splits, large = load_splits(run), load_sample(run, clip)
-    search, weights = Search(run.read("data/trials.csv"), load_candidates(run)), load_weights(run)
-    features = run.read(
-        "data/features.parquet", columns=["date", "id", "mom_1m", "mom_12m"], filters=[("large", "==", True)]
-    )
-    predictions = predict(search.candidates, weights, large.part(splits, "test"))
-    return Study(features, load_history(run), splits, large, search, weights, predictions)
-
-
-def describe_long_short(legs: pd.DataFrame) -> pd.Series:
-    """A long-short's statistics, with the mean turnover of its legs in percent a month."""
-    summary = describe_returns(legs["long_short"])
-    summary["Turnover"] = 100 * legs[["low_turnover", "high_turnover"]].mean().mean()
-    return summary if legs["long_short"].count() > 1 else summary * np.nan  # never held is not "never lost"
-
-
-def bracket(interval: Interval, form: str = "{:.2f}") -> str:
-    """An interval's ends as text, or nothing if it has none."""
-    return "" if np.isnan(interval.low) else f"[{form.format(interval.low)}, {form.format(interval.high)}]"
-
-
-def how_many(passed: Iterable[bool]) -> str:
-    """A count for a sentence, to stand before a plural noun: "both", "none of the 3", "2 of the 4" or "all 4"."""
-    passed = list(passed)
-    if all(passed) and len(passed) > 1:
-        return "both" if len(passed) == 2 else f"all {len(passed)}"
-    return f"{sum(passed) or 'none'} of the {len(passed)}"

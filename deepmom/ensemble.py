@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Candidates', 'candidate_probabilities', 'select_monthly', 'to_weights', 'reselect', 'blend', 'predict',
-           'load_weights', 'Study', 'fit_study', 'signals']
+           'load_weights', 'Study', 'fit_study', 'load_study', 'signals']
 
 # %% ../nbs/04_ensemble.ipynb #cc7bb027
 from dataclasses import dataclass
@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from .features import build_features, choose_splits, make_sample
+from .features import build_features, choose_splits, load_history, load_sample, load_splits, make_sample
 from .lib.networks import Examples, Fit, predict_probability
 from .lib.panel import Inputs
 from .lib.runs import Run
 from .lib.samples import Sample, Splits
 from .lib.selection import Selector
 from .lib.settings import Settings
-from .tuning import Search, tune
+from .tuning import Search, load_candidates, tune
 
 # %% ../nbs/04_ensemble.ipynb #2366f0e4
 Candidates = dict[int, list[Fit]]
@@ -36,10 +36,8 @@ def select_monthly(probabilities: pd.DataFrame, sample: Sample, splits: Splits, 
     dates = sample.rows["date"]
     test = splits.contains("test", dates)
     usable = (splits.contains("validation", dates) | test) & ~np.isnan(sample.y)
-    selector, days = (
-        Selector(probabilities.to_numpy()[usable], sample.y[usable]),
-        pd.Index(dates[test].unique(), name="date"),
-    )
+    selector = Selector(probabilities.to_numpy()[usable], sample.y[usable])
+    days = pd.Index(dates[test].unique(), name="date")
     earned = dates[usable].searchsorted(days, side="left")
     picks = [
         selector.select(rows, steps)[0] for rows in tqdm(earned, "Reselecting", unit="month", delay=2, leave=False)
@@ -101,6 +99,17 @@ def fit_study(inputs: Inputs, settings: Settings) -> Study:
     test = splits.contains("test", later.rows["date"])
     predictions = later[test].rows.assign(probability=blend(probabilities[test], weights, later.rows["date"][test]))
     return Study(features, history, splits, large, search, weights, predictions)
+
+
+def load_study(run: Run, clip: float) -> Study:
+    """The main study as the run stored it. Its `features` hold only the large stocks' one- and twelve-month returns."""
+    splits, large = load_splits(run), load_sample(run, clip)
+    search, weights = Search(run.read("data/trials.csv"), load_candidates(run)), load_weights(run)
+    features = run.read(
+        "data/features.parquet", columns=["date", "id", "mom_1m", "mom_12m"], filters=[("large", "==", True)]
+    )
+    predictions = predict(search.candidates, weights, large.part(splits, "test"))
+    return Study(features, load_history(run), splits, large, search, weights, predictions)
 
 
 def signals(inputs: Inputs, settings: Settings) -> dict[str, pd.DataFrame]:

@@ -19,9 +19,8 @@ from .features import build_features
 from .lib.errors import InputError
 from .lib.factor_tests import find_points
 from .lib.market import monthly_riskfree
-from .lib.operators import average_ranks
 from .lib.panel import Inputs, month_earned
-from .lib.portfolios import group_of_rank
+from .lib.portfolios import group_matrix
 from .lib.risk_model import FactorModel, FactorModelResults
 from .lib.samples import evaluated
 from .lib.settings import Settings
@@ -46,9 +45,8 @@ def exposure_table(inputs: Inputs, rows: pd.DataFrame) -> pd.DataFrame:
     facts = Facts(inputs, grid := Grid(inputs.panel), find_points(grid, rows))
     table, earned = rows.copy(), evaluated(rows)
     months = month_earned(rows["date"][earned])
-    table.loc[earned, "next_return"] -= monthly_riskfree(inputs.factors, inputs.riskfree, months.unique())[
-        months
-    ].to_numpy()
+    riskfree = monthly_riskfree(inputs.factors, inputs.riskfree, months.unique())
+    table.loc[earned, "next_return"] -= riskfree[months].to_numpy()
     for name, formula in EXPOSURES.items():
         with suppress(Unavailable):
             table[name] = formula(facts)
@@ -100,7 +98,7 @@ def trial_portfolios(fit: FactorModelResults, seed: list[int]) -> pd.DataFrame:
     """Weights by stock. The columns are named by the kind of portfolio, and a kind may have several."""
     count = len(fit.exposures)
     styles = fit.exposures.filter([name for name in EXPOSURES if name != "sector"]).to_numpy().T
-    quintile = group_of_rank(average_ranks(styles), count, 5)
+    quintile = group_matrix(styles, 5)
     high, low = quintile == quintile.max(1, keepdims=True), quintile == quintile.min(1, keepdims=True)
     picks = np.random.default_rng(seed).permuted(np.tile(np.arange(count) < min(20, count // 2), (20, 1)), axis=1)
     kinds = {

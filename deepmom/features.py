@@ -55,9 +55,8 @@ def market_history(market: pd.Series, formation_days: pd.DatetimeIndex) -> pd.Da
     history = pd.DataFrame(np.nan, dates.rename("date"), MARKET_FEATURES)
     for horizon, days in MARKET_HORIZONS.items():
         enough = ends + 1 >= 0.8 * days
-        windows = sliding_window_view(np.pad(market.to_numpy(), (days - 1, 0), constant_values=np.nan), days)[
-            ends[enough]
-        ]
+        padded = np.pad(market.to_numpy(), (days - 1, 0), constant_values=np.nan)
+        windows = sliding_window_view(padded, days)[ends[enough]]
         history.loc[enough, f"mkt_ret_{horizon}"] = np.nanprod(1 + windows, axis=1) - 1
         history.loc[enough, f"mkt_vol_{horizon}"] = np.nanstd(windows, axis=1, ddof=1)
     return history

@@ -7,8 +7,9 @@ __all__ = ['COMBINATION', 'COMBINATIONS', 'DAYS', 'NETWORK', 'BLEND', 'STRUCTURE
            'active', 'describe_months', 'make_network', 'roll', 'score_months', 'run_study', 'quintile_spreads',
            'signals']
 
-# %% ../nbs/10_one_month.ipynb #04395af9
+# %% ../nbs/10_one_month.ipynb #28cefee9
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -25,7 +26,7 @@ from .lib.rolling import Rolling
 from .lib.samples import SAMPLES, zscore
 from .lib.settings import Settings
 from .lib.windows import Grid
-from .lib.workers import train_many
+from .lib.workers import map_threads, train_many
 
 # %% ../nbs/10_one_month.ipynb #4bb733ef
 COMBINATION = "spycorr+smax"
@@ -61,10 +62,8 @@ def describe_months(grid: Grid, rows: pd.DataFrame, market: pd.Series, index: pd
     """The signals and network inputs of those `rows`, in order of date and id, whose month has enough returns."""
     points = grid.points(pd.DatetimeIndex(rows["date"].unique()))
     wanted = pd.MultiIndex.from_frame(rows[["date", "id"]])
-    points, market = (
-        points[pd.MultiIndex.from_frame(grid.frame(points)).isin(wanted)],
-        on_calendar(market, grid.calendar),
-    )
+    points = points[pd.MultiIndex.from_frame(grid.frame(points)).isin(wanted)]
+    market = on_calendar(market, grid.calendar)
     found = month_signals(grid, points, market if index is None else on_calendar(index, grid.calendar))
     enough = found["ret"].notna().to_numpy()
     rows = rows[["date", "id", "next_return"]].reset_index(drop=True).join(found)[enough].reset_index(drop=True)
@@ -118,11 +117,16 @@ def score_months(samples: dict[str, Months], settings: Settings) -> dict[str, pd
     jobs = (job for hidden, blocks in DESIGNS.values() for job in rolling[blocks].jobs(make_network(hidden)))
     count = sum(len(rolling[blocks].windows) for _, blocks in DESIGNS.values())
     trained = iter(train_many(tqdm(jobs, "One-month networks", count, delay=2, leave=False)))
-    scored = {name: sample.rows.copy() for name, sample in samples.items()}
-    for design, (_, blocks) in DESIGNS.items():
-        fits = list(islice(trained, len(rolling[blocks].windows)))
-        for name, sample in samples.items():
-            scored[name][design] = rolling[blocks].predict(fits, sample.inputs(blocks), sample.rows["date"])
+    fits = {design: list(islice(trained, len(rolling[blocks].windows))) for design, (_, blocks) in DESIGNS.items()}
+
+    def predict(sample: Months, design: str) -> np.ndarray:
+        blocks = DESIGNS[design][1]
+        return rolling[blocks].predict(fits[design], sample.inputs(blocks), sample.rows["date"])
+
+    scored = {}
+    for name, sample in samples.items():
+        predicted = map_threads(partial(predict, sample), list(DESIGNS), "Predicting")
+        scored[name] = sample.rows.assign(**dict(zip(DESIGNS, predicted, strict=True)))
     for rows in scored.values():  # the network is bought at its high end, and the combination at its low end
         rows[BLEND] = combine(rows[[NETWORK, COMBINATION]] * [1, -1], rows["date"])
     return scored
@@ -140,9 +144,8 @@ def run_study(inputs: Inputs, features: pd.DataFrame, settings: Settings) -> dic
 def quintile_spreads(rows: pd.DataFrame) -> pd.DataFrame:
     """By month earned, every signal's top quintile less its bottom quintile."""
     rows, names = rows.astype({"id": "category"}), rows.columns.drop(["date", "id", "next_return"])
-    return pd.DataFrame({name: sort_portfolios(rows, name, 5)["long_short"] for name in names}).rename_axis(
-        columns="signal"
-    )
+    spreads = map_threads(lambda name: sort_portfolios(rows, name, 5)["long_short"], list(names), "Sorting")
+    return pd.concat(spreads, axis=1, keys=names).rename_axis(columns="signal")
 
 
 def signals(inputs: Inputs, settings: Settings) -> dict[str, pd.DataFrame]:

@@ -53,21 +53,16 @@ def joint_test(returns: pd.DataFrame, factors: pd.DataFrame) -> tuple[float, flo
     fits = [regress(returns.dropna()[name], factors) for name in returns]
     # An intercept's error is a weighted sum of residuals, so the intercepts' covariance is that of these products.
     products = np.column_stack([fit.model.pinv_wexog[0] * fit.resid for fit in fits])
-    covariance, alphas = (
-        S_hac_simple(products, hac_lags(len(products))),
-        np.array([fit.params["alpha"] for fit in fits]),
-    )
+    covariance = S_hac_simple(products, hac_lags(len(products)))
+    alphas = np.array([fit.params["alpha"] for fit in fits])
     statistic = float(alphas @ np.linalg.pinv(covariance, hermitian=True) @ alphas)
     return statistic, float(chi2.sf(statistic, np.linalg.matrix_rank(covariance, hermitian=True)))
 
 # %% ../nbs/05_results.ipynb #467b4691
 def choose_factors(given: pd.DataFrame | None, own: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The main factors and any further ones, over the months of `own`, which holds the two stand-ins."""
-    given = (
-        own[[]]
-        if given is None
-        else given.to_period("M").reindex(own.index).drop(columns=["RF", "SMB3"], errors="ignore")
-    )
+    given = own[[]] if given is None else given.to_period("M").reindex(own.index)
+    given = given.drop(columns=["RF", "SMB3"], errors="ignore")
     given = given.loc[:, given.notna().mean() > 0.5]
     main = given.join(own.drop(columns=given.columns, errors="ignore")).filter(FACTORS)
     main = main.rename(columns={name: f"Own {name}" for name in own if name not in given})

@@ -56,3 +56,12 @@ def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
     names = {}
     for block in EXAMPLES[page]:
         exec(block, names)
+
+
+def test_links_lead_somewhere_and_the_index_names_every_notebook():
+    nbs = PROJECT / "nbs"
+    pages = [*PROJECT.glob("*.md"), *PROJECT.glob("[a-z]*/*.md"), *nbs.rglob("[a-z0-9]*[a-z].ipynb")]
+    links = [(page, link) for page in pages for link in re.findall(r"\]\(([\w-]*[./][\w./-]+)[#)]", page.read_text())]
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+    listed = {nbs / link for page, link in links if page == nbs / "README.md"}
+    assert {*nbs.glob("*.ipynb"), *nbs.glob("lib/*.ipynb")} - listed == set()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['main', 'reproduce', 'rank', 'audit', 'publish']
 
-# %% ../../nbs/app/cli.ipynb #3f175c6c
+# %% ../../nbs/app/cli.ipynb #65eb1893
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import click
 from .check import check
 from .factor import factor
 from .fetch import fetch
-from .options import PATH, set_option
+from .options import AUDIT_ROWS, PATH, set_option
 from ..lib.errors import InputError
 
 # %% ../../nbs/app/cli.ipynb #42367a5b
@@ -91,7 +91,8 @@ def rank(run: Path, data: Path, factors: Path | None, sample: str, overrides: di
 @click.argument("run", type=PATH)
 @click.option("--chapter", "chapters", multiple=True, help="Audit only this chapter. May be repeated.")
 @click.option("--cuts", type=click.IntRange(1), default=3, show_default=True, help="Formation days to cut at.")
-def audit(run: Path, chapters: tuple[str, ...], cuts: int) -> None:
+@click.option("--rows", type=click.IntRange(1), default=AUDIT_ROWS, show_default=True, help="Thin a larger panel.")
+def audit(run: Path, chapters: tuple[str, ...], cuts: int, rows: int) -> None:
     """Test a RUN's studies for look-ahead.
 
     Removes, and then scrambles, all data after several days, recomputes, and fails if anything earlier moved.
@@ -100,7 +101,9 @@ def audit(run: Path, chapters: tuple[str, ...], cuts: int) -> None:
     from deepmom.app.runner import CHAPTERS, find_chapter
     from deepmom.lib.runs import Run
 
-    found = audit_run(Run(run), [find_chapter(name) for name in chapters] or CHAPTERS, cuts)
+    found = audit_run(Run(run), [find_chapter(name) for name in chapters] or CHAPTERS, cuts, rows)
+    if found.note:
+        click.echo(found.note)
     click.echo("Cut at " + ", ".join(f"{day:%Y-%m-%d}" for day in found.cuts))
     for table, values in found.compared.items():
         moved = any(leak.table == table for leak in found.leaks)

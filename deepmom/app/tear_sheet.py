@@ -24,7 +24,7 @@ from deepmom.lib.factor_tests import (
 )
 from ..lib.lookahead import compare, find_leaks
 from ..lib.panel import Inputs, month_ends
-from ..lib.portfolios import describe_returns, sort_portfolios
+from ..lib.portfolios import describe_long_short, sort_portfolios
 from ..lib.pricing import benchmark_factors, by_month, estimate_alphas, estimate_apt, excess_returns
 from ..lib.samples import select_large
 from ..lib.styles import STYLES, Facts
@@ -229,10 +229,8 @@ def tear_sheet(
         monthly = _at_month_ends(placed)
         rows = grid.frame(monthly.points).assign(value=monthly.values, next_return=monthly.forward_return(1))
         portfolios = sort_portfolios(rows, "value", groups)
-        turnover = 100 * portfolios[["low_turnover", "high_turnover"]].mean(axis=None)
         with np.errstate(invalid="ignore", divide="ignore"):
-            summary = pd.concat([describe_returns(portfolios["long_short"]), pd.Series({"Turnover": turnover})])
-        tables["portfolio"] = summary.to_frame("Spread").T
+            tables["portfolio"] = describe_long_short(portfolios).to_frame("Spread").T
         everyone = grid.points(monthly.dates)
         factors = benchmark_factors(inputs, grid, everyone[select_large(grid, everyone, universe_size or 500)])
         tables["alphas"] = estimate_alphas(portfolios["long_short"], factors)

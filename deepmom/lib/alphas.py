@@ -147,9 +147,8 @@ def alpha_18(b: Bars) -> np.ndarray:
 
 def alpha_19(b: Bars) -> np.ndarray:
     """The last seven days reverse, most of all for the year's winners."""
-    return -np.sign(delta(b.close, 7)) * (
-        1 + b.rank(1 + ts_sum(b.returns, 250))
-    )  # the source adds the change to itself
+    week = np.sign(delta(b.close, 7))  # the source adds the change to itself, which has the same sign
+    return -week * (1 + b.rank(1 + ts_sum(b.returns, 250)))
 
 
 def alpha_20(b: Bars) -> np.ndarray:

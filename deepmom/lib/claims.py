@@ -11,6 +11,7 @@ from typing import Literal
 
 import numpy as np
 
+from .phrases import with_interval
 from .statistics import Interval
 
 # %% ../../nbs/lib/claims.ipynb #a0ec05f7
@@ -48,9 +49,10 @@ def judge(
     """A claim with its verdict. `published` is the source's number or, where it gives none, a few words."""
     number = None if isinstance(published, str) else published
     outcome = verdict(ours, number, sign, null)
-    shown = "{} [{}, {}]".format(*map(form.format, (ours.value, ours.low, ours.high)))
     stated = published if isinstance(published, str) else form.format(published)
-    return Claim(claim, stated, "too few observations" if outcome == "not testable" else shown, outcome)
+    return Claim(
+        claim, stated, "too few observations" if outcome == "not testable" else with_interval(ours, form), outcome
+    )
 
 
 def untestable(claim: str, published: str, why: str) -> Claim:

@@ -87,7 +87,7 @@ def learn_composites(
 ) -> dict[str, np.ndarray]:
     """The out-of-sample predictions of `boosting` and of an `mlp`, NaN before their first fit."""
     folds = list(walk_forward(scores, next_return, month, settings.refit_years))
-    sizes = {"fits": settings.fits, "max_epochs": settings.max_epochs, "patience": settings.patience}
+    sizes = settings.training
     jobs = [Job(NETWORK, fold.training, fold.validation, task="regress", seed=settings.seed, **sizes) for fold in folds]
     boosting, mlp = np.full((2, len(month)), np.nan)
     for fold, fits in zip(folds, train_many(jobs, "Factor networks"), strict=True):

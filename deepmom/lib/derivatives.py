@@ -100,10 +100,8 @@ def mean_hessian(
     columns: slice = slice(None),
 ) -> np.ndarray:
     """The mean over rows of weight x Hessian, as all inputs by the inputs in `columns`."""
-    total, weights = (
-        np.zeros((x.shape[1], x.shape[1]))[:, columns],
-        np.ones(len(x)) if row_weights is None else row_weights,
-    )
+    total = np.zeros((x.shape[1], x.shape[1]))[:, columns]
+    weights = np.ones(len(x)) if row_weights is None else row_weights
     for start in range(0, len(x), 512):
         passes = [_propagate(fit, x[start : start + 512]) for fit in fits]
         (p, gradient, pulls), weight = _mix(passes, shares), weights[start : start + 512]

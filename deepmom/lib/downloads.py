@@ -26,7 +26,8 @@ from .errors import InputError
 from .files import atomic
 from .french import read_factors
 from .runs import write_parquet
-from .sources import File, list_files, reading, text_table
+from .source_files import File, list_files, reading
+from .sources import text_table
 
 # %% ../../nbs/lib/downloads.ipynb #124c07ad
 PAUSES = (5, 20, 60)  # seconds between rounds

@@ -16,9 +16,9 @@ import pandas as pd
 from numba import njit
 
 from .errors import InputError
-from .operators import CrossSections, average_ranks
+from .operators import CrossSections
 from .panel import day_numbers, month_ends
-from .portfolios import group_of_rank
+from .portfolios import group_matrix
 from .statistics import t_statistic
 from .windows import Grid, Points
 
@@ -126,30 +126,11 @@ def find_points(grid: Grid, rows: pd.DataFrame) -> Points:
     """The points of a table of `date` and `id` that came from this grid and is still in its order."""
     return place_signal(grid, rows[["date", "id"]].assign(value=0.0), monthly=False).points
 
-# %% ../../nbs/lib/factor_tests.ipynb #7e18674f
-@njit(cache=True, error_model="numpy")
-def _correlate(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    out = np.full(len(a), np.nan)
-    for line in range(len(a)):
-        n = sx = sy = sxx = sxy = syy = x0 = y0 = 0.0
-        for i in range(a.shape[1]):
-            if np.isfinite(a[line, i]) and np.isfinite(b[line, i]):
-                if n == 0:  # measured from the first pair, a constant has exactly no variance
-                    x0, y0 = a[line, i], b[line, i]
-                x, y = a[line, i] - x0, b[line, i] - y0
-                n, sx, sy, sxx, sxy, syy = n + 1, sx + x, sy + y, sxx + x * x, sxy + x * y, syy + y * y
-        if n >= 3:
-            out[line] = (sxy - sx * sy / n) / np.sqrt((sxx - sx * sx / n) * (syy - sy * sy / n))
-    return out
-
-
+# %% ../../nbs/lib/factor_tests.ipynb #4e21512a
 def information_coefficients(signal: Signal, returns: np.ndarray) -> pd.DataFrame:
     """By date, the `pearson` and `spearman` correlations of the signal with a return for each point."""
-    x, y = signal.sections.pack(signal.values), signal.sections.pack(returns)
-    either = np.isnan(x) | np.isnan(y)
-    x[either] = y[either] = np.nan
-    ic = {"pearson": _correlate(x, y), "spearman": _correlate(average_ranks(x), average_ranks(y))}
-    return pd.DataFrame(ic, signal.dates)
+    pearson, spearman = signal.sections.correlate(signal.values, returns)
+    return pd.DataFrame({"pearson": pearson, "spearman": spearman}, signal.dates)
 
 
 def summarise(series: pd.Series, periods_a_year: int = 12, horizon: int = 1) -> pd.Series:
@@ -166,8 +147,7 @@ def measure_decay(signal: Signal, lags: Iterable[int]) -> dict[int, pd.DataFrame
 # %% ../../nbs/lib/factor_tests.ipynb #7734ff9e
 def assign_groups(signal: Signal, groups: int) -> np.ndarray:
     """Each point's group, from 1. Zero where it has no value."""
-    ranks = average_ranks(signal.sections.pack(signal.values))
-    group = group_of_rank(ranks, np.isfinite(ranks).sum(1, keepdims=True), groups)
+    group = group_matrix(signal.sections.pack(signal.values), groups)
     return np.fmax(signal.sections.unpack(group), 0).astype(np.int16)
 
 

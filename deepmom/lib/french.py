@@ -20,7 +20,8 @@ from .errors import InputError
 from .panel import month_ends
 from .settings import Settings, load_settings
 from .side_tables import read_series
-from .sources import PARQUET, File, Table, open_table, open_tables, reading, text_file, text_table
+from .source_files import PARQUET, File, reading, text_file
+from .sources import Table, open_table, open_tables, text_table
 
 # %% ../../nbs/lib/french.ipynb #d3628367
 HEADER = re.compile(r'\s*"?(date)?"?\s*[,;\t]\s*"?[a-z]', re.IGNORECASE)
@@ -132,9 +133,9 @@ def _describe(files: list[FactorFile]) -> list[str]:
         built = f" (French's vintage: {vintages})" * bool(vintages)
         notes += [f"The {frequency} factor files hold {name_some(names, 12)}{built}."] * bool(names)
     other = [file.name for file in files if file.frequency == "other"]
-    return notes + [f"Factor files that are neither daily nor monthly were passed over: {name_some(other)}."] * bool(
-        other
-    )
+    if other:
+        notes.append(f"Factor files that are neither daily nor monthly were passed over: {name_some(other)}.")
+    return notes
 
 
 def read_factors(source: str | Path | pd.DataFrame, settings: Settings | None = None) -> Factors:

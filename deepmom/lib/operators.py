@@ -63,11 +63,29 @@ def rank(x: np.ndarray) -> np.ndarray:
     """Rank / n among the stocks that have a value that day."""
     return average_ranks(x, ROUNDING, scaled=True)
 
-# %% ../../nbs/lib/operators.ipynb #7de245e1
+# %% ../../nbs/lib/operators.ipynb #7e18674f
+@njit(cache=True, error_model="numpy")
+def _correlate(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    out = np.full(len(a), np.nan)
+    for line in range(len(a)):
+        n = sx = sy = sxx = sxy = syy = x0 = y0 = 0.0
+        for i in range(a.shape[1]):
+            if np.isfinite(a[line, i]) and np.isfinite(b[line, i]):
+                if n == 0:  # measured from the first pair, a constant has exactly no variance
+                    x0, y0 = a[line, i], b[line, i]
+                x, y = a[line, i] - x0, b[line, i] - y0
+                n, sx, sy, sxx, sxy, syy = n + 1, sx + x, sy + y, sxx + x * x, sxy + x * y, syy + y * y
+        if n >= 3:
+            out[line] = (sxy - sx * sy / n) / np.sqrt((sxx - sx * sx / n) * (syy - sy * sy / n))
+    return out
+
+
 class CrossSections:
-    """Rows in order of date, seen as a matrix with a line per date."""
+    """Dated rows, seen as a matrix with a line per date."""
 
     def __init__(self, dates: np.ndarray) -> None:
+        self._order = slice(None) if (dates[1:] >= dates[:-1]).all() else np.argsort(dates, kind="stable")
+        dates = dates[self._order]
         starts = np.flatnonzero(np.append(len(dates) > 0, dates[1:] != dates[:-1]))
         counts = np.diff(starts, append=len(dates))
         self.dates = dates[starts]
@@ -76,19 +94,29 @@ class CrossSections:
     def pack(self, values: np.ndarray) -> np.ndarray:
         """A value per row as that matrix, padded with NaN."""
         matrix = np.full(self._used.shape, np.nan)
-        matrix[self._used] = values
+        matrix[self._used] = values[self._order]
         return matrix
 
     def unpack(self, matrix: np.ndarray) -> np.ndarray:
-        """The matrix as a value per row."""
-        return matrix[self._used]
+        """The matrix, or a column with a value per date, as a value per row."""
+        values = np.broadcast_to(matrix, self._used.shape)[self._used]
+        if not isinstance(self._order, slice):
+            values[self._order] = values.copy()
+        return values
 
     def score(self, values: np.ndarray) -> np.ndarray:
         """Each row's rank within its date, spread evenly over (-1, 1) and centred on zero."""
         ranks = average_ranks(self.pack(values))
         return self.unpack((2 * ranks - 1) / np.isfinite(ranks).sum(1, keepdims=True) - 1)
 
-# %% ../../nbs/lib/operators.ipynb #7e18674f
+    def correlate(self, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each date's Pearson and Spearman correlation, over the rows that have both values. It takes three."""
+        x, y = self.pack(a), self.pack(b)
+        either = np.isnan(x) | np.isnan(y)
+        x[either] = y[either] = np.nan
+        return _correlate(x, y), _correlate(average_ranks(x), average_ranks(y))
+
+# %% ../../nbs/lib/operators.ipynb #9d5dac55
 @njit(cache=True, nogil=True)
 def ts_sum(x: np.ndarray, days: int) -> np.ndarray:
     """The sum over the last `days` days."""
@@ -120,7 +148,7 @@ def ts_rank(x: np.ndarray, days: int) -> np.ndarray:
                 total[stock] += 0.5 * (gap > noise) + 0.5 * (gap >= -noise) + 0 * gap  # the last term passes NaN on
     return out
 
-# %% ../../nbs/lib/operators.ipynb #9d5dac55
+# %% ../../nbs/lib/operators.ipynb #26336071
 @njit(cache=True, nogil=True, error_model="numpy")
 def _comoment(x: np.ndarray, y: np.ndarray, days: int, scaled: bool) -> np.ndarray:
     out, sums = np.full(x.shape, np.nan), np.empty((5, x.shape[1]))

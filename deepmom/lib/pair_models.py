@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 from tqdm import tqdm
 
-from .layers import YEAR
 from .networks import Fit, Network
 from .pairs import sample_pairs
+from .panel import YEAR
 from .samples import date_slices
 from .settings import Settings
 from .workers import Job, train_many
@@ -76,15 +76,13 @@ def fit_models(
     columns = [np.flatnonzero(varied[np.isin(dates, refit.training)].sum(0) >= FEWEST_FACTOR_DATES) for refit in refits]
 
     def job(refit: Refit, used: np.ndarray) -> Job:
-        rng, sizes = (
-            np.random.default_rng([settings.seed, refit.day]),
-            (settings.pairwise_pairs, settings.pairwise_pairs // 4),
-        )
+        rng = np.random.default_rng([settings.seed, refit.day])
+        sizes = settings.pairwise_pairs, settings.pairwise_pairs // 4
         training, validation = (
             sample_pairs(ranks[rows][:, used], outcome[rows], day[rows], size, rng)
             for rows, size in zip((np.isin(day, refit.training), np.isin(day, refit.validation)), sizes, strict=True)
         )
-        options = settings.model_dump(include={"max_epochs", "patience"}) | {"fits": min(settings.fits, MOST_FITS)}
+        options = settings.training | {"fits": min(settings.fits, MOST_FITS)}
         return Job(NETWORK, training, validation, task="rank", seed=settings.seed + refit.day, **options)
 
     trained = train_many(tqdm(map(job, refits, columns), "Pair models", len(refits), delay=2, leave=False))

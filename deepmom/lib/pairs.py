@@ -32,7 +32,8 @@ def sample_pairs(
     second = start + (first - start + rng.integers(1, np.maximum(stop - start, 2))) % (stop - start)
     decided = outcome[first] != outcome[second]
     won = (outcome[first] > outcome[second]).astype(np.float32)
-    return Examples(x, won[decided], np.column_stack([first, second])[decided])
+    used, pairs = np.unique(np.column_stack([first, second])[decided], return_inverse=True)
+    return Examples(x[used], won[decided], pairs)  # only these rows travel to a worker
 
 # %% ../../nbs/lib/pairs.ipynb #956fbc82
 def log_probabilities(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -51,5 +52,6 @@ def pick_legs(log_best: np.ndarray, log_worst: np.ndarray, size: int) -> tuple[n
 # %% ../../nbs/lib/pairs.ipynb #9f80ead8
 def pair_accuracy(matrix: np.ndarray, outcome: np.ndarray) -> float:
     """The share of pairs with a winner whose winner the matrix favoured. NaN if there are none."""
-    given_to_winner = matrix[outcome[:, None] > outcome]
-    return float(np.sign(given_to_winner - 0.5).mean(dtype=np.float64) + 1) / 2 if len(given_to_winner) else np.nan
+    won = outcome[:, None] > outcome
+    right, wrong, pairs = (np.count_nonzero(cells) for cells in (won & (matrix > 0.5), won & (matrix < 0.5), won))
+    return (1 + (right - wrong) / pairs) / 2 if pairs else np.nan

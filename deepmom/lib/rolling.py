@@ -58,7 +58,8 @@ class Scale:
     clip: float
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(np.clip((values - self.centre) * self.inverse, -self.clip, self.clip)).astype(np.float32)
+        scaled = np.clip((values - self.centre) * self.inverse, -self.clip, self.clip).astype(np.float32)
+        return np.where(np.isnan(scaled), 0, scaled)
 
 
 def fit_scale(values: np.ndarray, clip: float) -> Scale:
@@ -82,7 +83,7 @@ class Rolling:
 
     def jobs(self, network: Network) -> Iterator[Job]:
         """A training job for each window."""
-        sizes = self.settings.model_dump(include={"fits", "max_epochs", "patience"})
+        sizes = self.settings.training
         for window, (inputs, target) in zip(self.windows, self.scales, strict=True):
             training, validation = (
                 Examples(inputs(self.x[rows]), target(self.target[rows]))
@@ -96,7 +97,6 @@ class Rolling:
         for window, (inputs, target), fits in zip(self.windows, self.scales, trained, strict=True):
             rows = (earned >= window.year) & (earned < window.until)
             scaled = inputs(x[rows])
-            out[rows] = target.centre + np.mean([fit.output(scaled) for fit in fits], axis=0) / (
-                target.inverse or np.inf
-            )
+            output = np.mean([fit.output(scaled) for fit in fits], axis=0)
+            out[rows] = target.centre + output / (target.inverse or np.inf)
         return out

@@ -14,6 +14,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from .operators import CrossSections
 from .panel import month_earned, month_ends
 from .windows import Grid, Points
 
@@ -74,7 +75,8 @@ def next_month_return(grid: Grid, points: Points, delay: int = 0) -> np.ndarray:
 
 def evaluated(rows: pd.DataFrame) -> np.ndarray:
     """Whether each row's next month has been earned, which is when any stock formed that day has a `next_return`."""
-    return rows["next_return"].notna().groupby(rows["date"]).transform("any").to_numpy(bool)
+    sections = CrossSections(rows["date"].to_numpy())
+    return sections.unpack(~np.isnan(sections.pack(rows["next_return"].to_numpy(float))).all(1, keepdims=True))
 
 # %% ../../nbs/lib/samples.ipynb #1e032fe4
 def zscore(values: np.ndarray, dates: pd.Series | np.ndarray, clip: float = np.inf) -> np.ndarray:

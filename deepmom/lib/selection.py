@@ -35,9 +35,8 @@ class Selector:
 
     def __init__(self, probabilities: np.ndarray, labels: np.ndarray) -> None:
         likelihood = np.where(labels == 1, probabilities.T, 1 - probabilities.T)
-        self._likelihood = np.ascontiguousarray(
-            np.maximum(likelihood, 1e-9), np.float64
-        )  # 32 of these cannot underflow
+        # With this floor, a product of 32 cannot underflow.
+        self._likelihood = np.ascontiguousarray(np.maximum(likelihood, 1e-9), np.float64)
         self._known: dict[bytes, tuple[int, np.ndarray]] = {}
 
     def _losses(self, counts: np.ndarray, rows: int) -> np.ndarray:

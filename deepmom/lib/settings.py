@@ -118,6 +118,11 @@ class Settings(BaseModel):
             raise ValueError("train_start, train_end and validation_end must come in that order")
         return self
 
+    @property
+    def training(self) -> dict[str, Any]:
+        """The sizes that every study's training jobs share."""
+        return {"fits": self.fits, "max_epochs": self.max_epochs, "patience": self.patience}
+
     def only(self, keys: Iterable[str]) -> Self:
         """A copy with just these settings, so that using any other is an `AttributeError`."""
         return self.model_construct(**{key: getattr(self, key) for key in keys})

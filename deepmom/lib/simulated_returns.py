@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['FIRST_YEAR', 'HISTORY_YEARS', 'PREMIUM', 'CALM_VOLATILITY', 'HOLIDAYS', 'EXIT_RATE', 'EXIT_JUMP', 'SECTORS', 'STYLES',
-           'PLANTED_PAIR', 'PLANTED_SIGN', 'INTERACTION', 'MAIN_EFFECTS', 'YEAR', 'STATE_LIMIT', 'SECTOR_VOLATILITY',
+           'PLANTED_PAIR', 'PLANTED_SIGN', 'INTERACTION', 'MAIN_EFFECTS', 'STATE_LIMIT', 'SECTOR_VOLATILITY',
            'STYLE_VOLATILITY', 'LARGEST_SURPRISE', 'fill_days', 'exchange_calendar', 'wander', 'Economy',
            'simulate_economy', 'Firms', 'draw_firms', 'market_state', 'Returns', 'simulate_returns']
 
@@ -16,6 +16,7 @@ import pandas as pd
 from numpy.random import Generator
 from pandas.tseries import holiday
 
+from .panel import YEAR
 from .samples import date_slices, zscore
 
 # %% ../../nbs/lib/simulated_returns.ipynb #969f979d
@@ -124,7 +125,7 @@ def draw_firms(rng: Generator, seats: int, days: np.ndarray) -> Firms:
 PLANTED_PAIR, PLANTED_SIGN = ("mom_12m", "mkt_vol_3m"), -1
 INTERACTION = PLANTED_SIGN * 0.0085
 MAIN_EFFECTS = {"mom_12m": 0.0025, "mom_1m": -0.0025, "ivol_12m": -0.004}
-YEAR, STATE_LIMIT = 252, 2
+STATE_LIMIT = 2
 
 
 def market_state(economy: Economy) -> pd.Series:

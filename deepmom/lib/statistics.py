@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['CRITICAL', 'hac_lags', 't_statistic', 'significant_sign', 'regress', 'Interval', 'bootstrap', 'mean', 'annual_mean',
-           'sharpe_ratio', 'skewness', 'correlation']
+           'sharpe_ratio', 'skewness', 'correlation', 'annual_alpha', 'adjusted_r2']
 
 # %% ../../nbs/lib/statistics.ipynb #f2529cf0
 from collections.abc import Callable
@@ -57,10 +57,14 @@ class Interval:
     low: float
     high: float
 
+    def side_of(self, level: float) -> int:
+        """1 or -1 if the interval lies wholly above or below `level`, else 0."""
+        return int(self.low > level) - int(self.high < level)
+
     @property
     def sign(self) -> int:
-        """1 or -1 if the interval lies wholly on that side of zero, else 0."""
-        return int(self.low > 0) - int(self.high < 0)
+        """Its side of zero."""
+        return self.side_of(0)
 
 
 def bootstrap(
@@ -109,3 +113,19 @@ def correlation(a: np.ndarray, b: np.ndarray) -> Any:
     """Pearson's correlation."""
     a, b = a - np.mean(a, -1, keepdims=True), b - np.mean(b, -1, keepdims=True)
     return mean(a * b) / np.sqrt(mean(a * a) * mean(b * b))
+
+
+def _fit(monthly: np.ndarray, *factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    design = np.stack([np.ones_like(monthly), *factors], -1)
+    slopes = np.linalg.pinv(design.mT @ design, hermitian=True) @ (design.mT @ monthly[..., None])
+    return slopes[..., 0, 0], monthly - (design @ slopes)[..., 0]
+
+
+def annual_alpha(monthly: np.ndarray, *factors: np.ndarray) -> Any:
+    """Twelve times the intercept of a regression on the factors."""
+    return 12 * _fit(monthly, *factors)[0]
+
+
+def adjusted_r2(monthly: np.ndarray, *factors: np.ndarray) -> Any:
+    """That regression's adjusted R squared."""
+    return 1 - _fit(monthly, *factors)[1].var(-1, ddof=len(factors) + 1) / monthly.var(-1, ddof=1)

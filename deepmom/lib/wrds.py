@@ -19,7 +19,7 @@ from tqdm import tqdm
 from .crsp import CIZ_CODES
 from .errors import InputError
 from .files import atomic, write_text
-from .sources import UNFINISHED
+from .source_files import UNFINISHED
 
 # %% ../../nbs/lib/wrds.ipynb #2c496abd
 @dataclass(frozen=True)

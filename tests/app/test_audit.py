@@ -1,11 +1,14 @@
 """The audit passes the real pipeline, and catches four leaks planted in it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from deepmom import ensemble, features
-from deepmom.app.audit import audit_studies
+from deepmom.app.audit import audit_studies, thin
 from deepmom.lib import windows
+from deepmom.lib.errors import InputError
 from deepmom.lib.samples import Sample
 
 pytestmark = pytest.mark.xdist_group("audit")
@@ -32,6 +35,20 @@ def moved(found):
 def test_a_full_sample_zscore_is_caught(market, tiny, monkeypatch):
     monkeypatch.setattr(features, "score_market", lambda history: (history - history.mean()) / history.std())
     assert ("features, scores (large)", "mkt_vol_1m") in moved(audit(market, tiny, "features"))
+
+
+def test_a_thinned_panel_keeps_whole_histories_and_still_shows_a_leak(market, tiny, monkeypatch):
+    panel = market.inputs.panel
+    thinned = thin(market.inputs, len(panel) // 2)
+    kept = thinned.panel["id"].value_counts()
+    assert 0.45 * len(panel) < kept.sum() <= len(panel) // 2
+    assert kept.to_dict().items() < panel["id"].value_counts().to_dict().items()
+    assert thin(market.inputs, len(panel)) is market.inputs
+    with pytest.raises(InputError, match="Raise --rows"):
+        thin(market.inputs, 1000)
+
+    monkeypatch.setattr(features, "score_market", lambda history: history - history.mean())
+    assert audit(replace(market, inputs=thinned), tiny, "features").leaks
 
 
 def test_a_window_one_day_too_long_is_caught(market, tiny, monkeypatch):

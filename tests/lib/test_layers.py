@@ -3,7 +3,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deepmom.lib.layers import by_month, hold_layers
+from deepmom.lib.layers import hold_layers, leg_by_month
 from deepmom.lib.windows import Grid
 
 
@@ -57,6 +57,6 @@ def test_one_number_a_stock_equals_an_account_for_every_layer(seed, holding, eve
 
 def test_months_that_are_partly_held_or_unfinished_are_left_out():
     grid = make_grid({"A": np.full(75, 0.01)}, "2021-01-04")
-    monthly = by_month(hold_layers(grid, grid.points(grid.calendar[5:6]), np.ones(1)))
+    monthly = leg_by_month(hold_layers(grid, grid.points(grid.calendar[5:6]), np.ones(1)))
     assert monthly.index.astype(str).tolist() == ["2021-02", "2021-03"]
     np.testing.assert_allclose(monthly["return"], [1.01**20 - 1, 1.01**23 - 1])

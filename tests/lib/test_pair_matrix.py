@@ -13,7 +13,7 @@ def random_fit(rng, sizes, activation="relu", scale=0.5):
     return Fit(activation, [values.astype(np.float32) for layer in layers for values in layer], np.array([]))
 
 
-@pytest.mark.parametrize(("stocks", "hidden", "activation"), [(70, (16, 8), "relu"), (5, (4,), "tanh")])
+@pytest.mark.parametrize(("stocks", "hidden", "activation"), [(530, (16, 8), "relu"), (5, (4,), "tanh")])
 def test_the_matrix_equals_the_network_on_concatenated_pairs(stocks, hidden, activation):
     rng = np.random.default_rng(0)
     fits, x = [random_fit(rng, (12, *hidden, 1), activation) for _ in range(2)], rng.uniform(-1, 1, (stocks, 6))

@@ -21,10 +21,11 @@ def test_ranks_match_pandas_and_missing_values_take_the_middle(seed):
 def test_pairs_are_two_stocks_of_one_day_labelled_by_their_winner(seed):
     rng = np.random.default_rng(seed)
     dates, outcome = np.repeat([3, 5, 9], [4, 1, 3]), np.array([1, 2, 3, 3, 9, 4, 6, 5.0])
-    drawn = sample_pairs(np.zeros((8, 1)), outcome, dates, 2000, rng)
+    drawn = sample_pairs(np.arange(8)[:, None], outcome, dates, 2000, rng)
+    pairs = drawn.x[drawn.pairs, 0]
     decided = {(i, j) for i in range(8) for j in range(8) if dates[i] == dates[j] and outcome[i] != outcome[j]}
-    assert set(map(tuple, drawn.pairs)) == decided
-    assert drawn.y.tolist() == [outcome[i] > outcome[j] for i, j in drawn.pairs]
+    assert set(map(tuple, pairs)) == decided
+    assert drawn.y.tolist() == [outcome[i] > outcome[j] for i, j in pairs]
 
 
 def test_log_probabilities_by_hand():

@@ -18,6 +18,15 @@ def test_groups_follow_the_rule_in_any_row_order(values, groups, random):
         assert Fraction((k - 1) * len(values), groups) < rank <= Fraction(k * len(values), groups)
 
 
+def test_dates_in_any_order_match_pandas_and_infinities_rank_at_the_ends():
+    rng = np.random.default_rng(0)
+    signal = pd.Series(rng.choice([-np.inf, 0, 1, 2, 3.5, np.inf, np.nan], 200), rng.permutation(200))
+    dates = pd.Series(rng.integers(5, size=200), signal.index)
+    by_date = signal.groupby(dates)
+    expected = np.ceil(by_date.rank() * 4 / by_date.transform("count"))
+    pd.testing.assert_series_equal(assign_portfolio(signal, dates, 4), expected)
+
+
 def test_three_months_worked_by_hand():
     rows = pd.DataFrame(
         {
