@@ -22,7 +22,7 @@ from ..lib.claims import Verdict
 from ..lib.errors import InputError
 from ..lib.files import PROJECT, copy_file, write_text
 from ..lib.runs import Run
-from ..lib.tables import escape, to_latex
+from ..lib.tables import escape, flatten, to_latex
 
 # %% ../../nbs/app/paper.ipynb #ba04af25
 CHAPTERS = sorted(path.stem for path in (PROJECT / "nbs").glob("[0-9][0-9]_*.ipynb"))
@@ -37,9 +37,9 @@ def require_chapters(run: Run, names: Iterable[str]) -> None:
             raise InputError(f"Chapter {name} has not finished in {run.folder}. Run deepmom reproduce with that --out.")
 
 
-def _finished_receipts(run: Run) -> dict[str, dict[str, Any]]:
+def _finished_receipts(run: Run, names: Iterable[str]) -> dict[str, dict[str, Any]]:
     require_chapters(run, MAIN_STUDY)
-    return {name: receipt for name in CHAPTERS if is_finished(run, name) and (receipt := read_receipt(run, name))}
+    return {name: receipt for name in names if is_finished(run, name) and (receipt := read_receipt(run, name))}
 
 # %% ../../nbs/app/paper.ipynb #05a3ded3
 def write_scorecard(run: Run, receipts: dict[str, dict[str, Any]]) -> dict[str, int]:
@@ -54,9 +54,14 @@ def write_scorecard(run: Run, receipts: dict[str, dict[str, Any]]) -> dict[str, 
         run.target("paper/tables/scorecard.tex"), to_latex(table, align="P{.425}P{.125}P{.26}P{.115}", long=True)
     )
 
-    main = scorecard.loc[scorecard["study"] == "Deep momentum", "verdict"]
-    counts = {f"claims_{verdict.replace(' ', '_')}": int((main == verdict).sum()) for verdict in get_args(Verdict)}
-    return counts | {"claims": len(main), "claims_companions": len(scorecard) - len(main)}
+    tally = pd.crosstab(scorecard["study"], scorecard["verdict"])
+    tally = tally.reindex(index=scorecard["study"].unique(), columns=get_args(Verdict), fill_value=0)
+    shown = tally.rename(columns=str.capitalize).rename_axis("Study")
+    run.write("paper/tables/verdicts.csv", flatten(shown))
+    write_text(run.target("paper/tables/verdicts.tex"), to_latex(shown))
+    main = tally.loc["Deep momentum"]
+    counts = {f"claims_{verdict.replace(' ', '_')}": int(count) for verdict, count in main.items()}
+    return counts | {"claims": int(main.sum())}
 
 # %% ../../nbs/app/paper.ipynb #7ff12679
 def merge_numbers(receipts: dict[str, dict[str, Any]]) -> dict[str, str | int]:
@@ -123,11 +128,12 @@ def _typeset(folder: Path) -> Path:
     return log.with_suffix(".pdf")
 
 
-def build_paper(run: Run) -> Path:
-    """Write the scorecard and `numbers.tex`, typeset the paper, and return the PDF's path."""
-    receipts, settings, folder = _finished_receipts(run), run.stored_settings(), run.folder / "paper"
+def build_paper(run: Run, names: Iterable[str] = CHAPTERS) -> Path:
+    """Write the scorecard and `numbers.tex`, typeset these chapters' paper, and return the PDF's path."""
+    receipts, settings, folder = _finished_receipts(run, names), run.stored_settings(), run.folder / "paper"
     numbers = merge_numbers(receipts) | write_scorecard(run, receipts)
-    numbers |= {"profile": settings.profile, "seed": str(settings.seed), "source:tables/scorecard": "app/paper"}
+    numbers |= {"profile": settings.profile, "seed": str(settings.seed)}
+    numbers |= {f"source:tables/{name}": "app/paper" for name in ("scorecard", "verdicts")}
     numbers |= {"full_protocol": int(settings.trials >= 725 and settings.fits >= 5)}
     numbers |= {"data_statement": settings.data_statement or ""}
     write_text(folder / "numbers.tex", to_macros(numbers))

@@ -155,4 +155,7 @@ def reproduce(
             if earlier and hash_path(run.folder / "receipts") == receipts:  # nothing ran, so the old run stands whole
                 run.write(MANIFEST, earlier)
             raise
-        return build_paper(run) if wants_pdf else run.folder
+        if not wants_pdf:
+            return run.folder
+        # A chapter after `until` is included only if today's code ran it: the paper may ask for new numbers.
+        return build_paper(run, [name for name in CHAPTERS if name in names or is_current(run, name)])

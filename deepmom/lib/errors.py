@@ -13,6 +13,10 @@ from difflib import get_close_matches
 class InputError(ValueError):
     """Something is wrong with the user's files, settings or machine."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows in place of a traceback."""
+        return [str(self)]
+
 # %% ../../nbs/lib/errors.ipynb #554aa4d9
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the known word nearest to `word`."""

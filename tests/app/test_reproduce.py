@@ -106,6 +106,16 @@ def test_a_rerun_skips_everything_and_a_setting_reruns_only_its_readers(copy):
     assert [is_current(copy, name) for name in CHAPTERS[:4]] == [True, True, True, False]
 
 
+def test_a_later_chapter_that_another_release_ran_is_left_out_of_the_paper(copy):
+    name = "receipts/11_factor_mining.json"
+    receipt = copy.read(name)
+    copy.write(name, receipt | {"basis": receipt["basis"] | {"code": "another"}, "numbers": {}})
+    assert deepmom("reproduce", "--profile", "tiny", "--out", copy.folder, "--until", "06").exit_code == 0
+    tally = copy.read("paper/tables/verdicts.csv").set_index("Study").sum(axis=1)
+    assert tally.to_dict() == copy.read("data/scorecard.csv")["study"].value_counts().to_dict()
+    assert list(tally.index) == ["Deep momentum", "One-month momentum", "Factor model", "Pairwise ranking"]
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
