@@ -123,8 +123,8 @@ VARIANTS = {  # a column of scores: its panel in the table, and its name
     "logistic": ("Baselines", "Logistic regression"),
     "boosting": ("Baselines", "LightGBM"),
     "no_market": ("Ablations", "No market state"),
-    "single": ("Ablations", "Best single model"),
-    "equal": ("Ablations", "Equal weights"),
+    "single": ("Ablations", "Best trial alone"),
+    "equal": ("Ablations", "Mean of candidates"),
     "refit": ("Extensions", "Refitted members"),
     "average": ("Extensions", "Averaged with LightGBM"),
 }
