@@ -1,58 +1,91 @@
-"""A simulated panel the size of CRSP, and one a tenth of that, from Parquet through chapter 06.
+"""The time and peak memory of each chapter of a run, and then of the other commands, on any panel.
 
-The search is cut short, since it sees 500 stocks a month whatever the size of the panel.
+Options that are not listed here go to `deepmom reproduce`.
 """
 
 import argparse
-import json
 import subprocess
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
 
-YEARS = 54
-COLUMNS = ["date", "id", "ret", "close", "volume", "market_cap", "eligible"]
+from deepmom.lib.runs import Run, write_parquet
+
+YEARS, SEED = 54, 7
+LEAN = ["date", "id", "ret", "close", "volume", "market_cap", "eligible"]
 
 
-def write_panel(stocks: int, path: Path) -> str:
-    """Simulate a market with this many stocks at a time, and describe it."""
-    from deepmom.lib.runs import write_parquet
+def simulate(stocks: int, lean: bool, folder: Path) -> list[str | Path]:
+    """Write a market with this many stocks at a time, and return the options that read it."""
     from deepmom.lib.simulator import simulate_market
 
-    panel = simulate_market(stocks, YEARS).inputs.panel[COLUMNS]
-    write_parquet(panel, path)
-    return f"{len(panel):,} rows, {len(panel['id'].cat.categories):,} stocks"
+    inputs = simulate_market(stocks, YEARS, SEED).inputs
+    print(f"Simulated: {len(inputs.panel):,} rows, {len(inputs.panel['id'].cat.categories):,} stocks", flush=True)
+    write_parquet(inputs.panel[LEAN] if lean else inputs.panel, folder / "panel.parquet")
+    write_parquet(inputs.fundamentals, folder / "fundamentals.parquet")
+    return ["--data", folder / "panel.parquet", "--fundamentals", folder / "fundamentals.parquet"]
 
 
-def peak_memory(command: list[str | Path]) -> int:
-    """Run a command. Return the most bytes that it and its descendants held at once."""
-    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL), 0
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
-        time.sleep(0.1)
+def measure(*words: str | Path) -> None:
+    """Run a command, and report on it and its chapters. Memory is the sum over all of its processes."""
+    command, start = [Path(sys.executable).with_name("deepmom"), *words], time.perf_counter()
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    peaks: dict[str, float] = defaultdict(float)
+    chapter = line = ""
+
+    def watch() -> None:
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                held = sum(each.memory_info().rss for each in (process, *process.children(recursive=True)))
+                peaks[chapter] = max(peaks[chapter], held / 1e9)
+            time.sleep(0.25)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(watch)
+        for line in map(str.strip, process.stderr):
+            if line.endswith(": running"):
+                chapter = line
+            elif line.endswith(" s)"):
+                print(f"  {line}, {peaks[chapter]:.1f} GB", flush=True)
+        seconds = time.perf_counter() - start
     if process.returncode:
-        sys.exit(process.returncode)
-    return peak
+        sys.exit(line)
+    print(f"{words[0]}: {seconds:.1f} s, {max(peaks.values()):.1f} GB", flush=True)
+
+
+def measure_commands(run: Run, folder: Path) -> None:
+    """The other commands, on the run's data. The signal is last month's return."""
+    settings, signal = run.stored_settings(), folder / "signal.parquet"
+    data = ["--data", settings.data, *(["--factors", settings.factors] if settings.factors else [])]
+    run.read("data/features.parquet", columns=["date", "id", "mom_1m"]).to_parquet(signal)
+    measure("check", settings.data)
+    measure("rank", run.folder, *data)
+    measure("factor", signal, *data, "--out", folder / "factor")
+    measure("audit", run.folder, "--cuts", "1")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--stocks", type=int, nargs="+", default=[520, 5200], help="listed at a time")
-    for stocks in parser.parse_args().stocks:
-        with TemporaryDirectory() as folder:
-            data, run = Path(folder, "panel.parquet"), Path(folder, "run")
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--stocks", type=int, help=f"simulate {YEARS} years, with this many listed at a time")
+    parser.add_argument("--lean", action="store_true", help="without open, high, low and split factors")
+    parser.add_argument("--commands", action="store_true", help="also time check, rank, factor and audit")
+    parser.add_argument("--out", type=Path, help="keep the run in this folder")
+    ours, options = parser.parse_known_args()
+    with TemporaryDirectory() as scratch:
+        run = Run(ours.out or Path(scratch, "run"))
+        if ours.stocks:
             with ProcessPoolExecutor(1) as pool:  # whose memory is given back before the run starts
-                size = pool.submit(write_panel, stocks, data).result()
-            options = ["--data", data, "--out", run, "--until", "06", "--set", "trials=2", "--set", "max_epochs=3"]
-            peak = peak_memory([Path(sys.executable).with_name("deepmom"), "reproduce", *options])
-            seconds = json.loads((run / "manifest.json").read_text())["seconds"]
-            print(f"{size}: {sum(seconds.values()):.0f} s, {peak / 1e9:.1f} GB at most; {seconds}", flush=True)
+                options += pool.submit(simulate, ours.stocks, ours.lean, Path(scratch)).result()
+        for _ in ("the run", "a rerun with nothing changed"):
+            measure("reproduce", *options, "--out", run.folder)
+        if ours.commands:
+            measure_commands(run, Path(scratch))
 
 
 if __name__ == "__main__":

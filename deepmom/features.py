@@ -69,11 +69,11 @@ def score_market(history: pd.DataFrame) -> pd.DataFrame:
 
 # %% ../nbs/02_features.ipynb #e4a07618
 def build_features(
-    inputs: Inputs, universe_size: int = 500, earlier: pd.DataFrame | None = None
+    inputs: Inputs, universe_size: int = 500, earlier: pd.DataFrame | None = None, latest: bool = False
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row per eligible stock and month with its raw features, and the market's history that they are scored against.
 
-    `earlier` is a stored market history, which the panel's months then extend.
+    `earlier` is a stored market history, which the panel's months then extend. `latest` keeps only the last month.
     """
     grid = Grid(inputs.panel)
     market, dates = market_returns(grid, inputs.market), month_ends(grid.calendar)
@@ -82,7 +82,7 @@ def build_features(
         earlier = earlier[earlier.index < grid.calendar[0].replace(day=1)]
         history = pd.concat([earlier, history[~history.index.to_period("M").isin(earlier.index.to_period("M"))]])
 
-    points = grid.points(dates)
+    points = grid.points(dates[-1:] if latest else dates)
     large = select_large(grid, points, universe_size)
     scored = grid.calendar.isin(score_market(history).dropna().index)[points.day]
     points, large = points[scored], large[scored]

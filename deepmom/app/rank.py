@@ -95,8 +95,8 @@ def rank_latest(run: Run, inputs: Inputs, sample: str = "large") -> pd.DataFrame
 
     # The days after the month-end play no part, so the market need not cover them.
     padded = replace(inputs, market=market.reindex(market.index.union(grid.calendar[-1:])))
-    features, history = build_features(padded, settings.universe_size, load_history(run))
-    latest = make_sample(features[features["date"] == day], history, sample, settings.clip)
+    features, history = build_features(padded, settings.universe_size, load_history(run), latest=True)
+    latest = make_sample(features, history, sample, settings.clip)
     if len(latest) < 2:
         raise InputError(
             f"Fewer than two stocks have a year of daily returns up to {day:%Y-%m-%d}, so none can be ranked."
