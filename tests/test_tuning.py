@@ -105,6 +105,8 @@ def test_after_kill_9_no_worker_is_left_and_other_workers_finish_the_same_search
 
 def test_ctrl_c_ends_a_job_that_would_never_end_and_leaves_no_worker(tmp_path):
     endless = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits an ignored Ctrl-C
 def jobs():
     for epochs in (1, 10**9, 10**9):
         yield Job(Network((8,), "tanh", 0.01, 0, 256), data, data, max_epochs=epochs, patience=epochs)
