@@ -35,7 +35,7 @@ def _code_hash(name: str) -> str:
     notebook = PROJECT / "nbs" / f"{name}.ipynb"
     cells = json.loads(notebook.read_text(encoding="utf-8"))["cells"] if notebook.exists() else []
     code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
-    modules = sorted([*PACKAGE.glob("[a-z]*.py"), *PACKAGE.glob("lib/*.py")])
+    modules = sorted([*PACKAGE.glob("[a-z]*.py"), *PACKAGE.glob("lib/**/*.py")])
     return hash_text(repr([code, list(map(hash_path, modules))]))
 
 
