@@ -24,7 +24,7 @@ lint: $(VENV)/ready
 
 # From an empty folder, because nbdev leaves a deleted notebook's module behind.
 export: $(VENV)/ready
-	find deepmom -name '*.py' ! -name __init__.py -delete
+	find deepmom -name '*.py' -delete
 	$(BIN)/nbdev-export
 
 setup: $(VENV)/ready

@@ -39,11 +39,15 @@ def evaluate_ours(panel: pd.DataFrame, table: pd.DataFrame) -> dict[int, Evaluat
     return evaluate_signal(place_signal(Grid(panel), table), HORIZONS)
 
 
-def evaluate_alphalens(factor: pd.Series, prices: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, dict]:
+def evaluate_alphalens(
+    factor: pd.Series, prices: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.DataFrame, dict]:
     from alphalens import performance, utils
 
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-        data = utils.get_clean_factor_and_forward_returns(factor, prices, periods=HORIZONS, filter_zscore=None)
+        data = utils.get_clean_factor_and_forward_returns(
+            factor, prices, periods=HORIZONS, filter_zscore=None
+        )
         ic = performance.factor_information_coefficient(data)
         returns = performance.mean_return_by_quantile(data, by_date=True, demeaned=False)[0]
         turnover = {
@@ -59,7 +63,11 @@ def reversal(panel: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series, pd.DataFrame
     grid = Grid(panel)
     returns = pd.DataFrame(grid.wide(grid.ret), grid.calendar, grid.ids.rename("id"))
     prices = (1 + returns).cumprod()
-    factor = (np.random.default_rng(0).normal(0, 1e-9, prices.shape) - prices.pct_change(5)).stack().dropna()
+    factor = (
+        (np.random.default_rng(0).normal(0, 1e-9, prices.shape) - prices.pct_change(5))
+        .stack()
+        .dropna()
+    )
     return factor.rename("value").reset_index(), factor, prices
 
 
@@ -73,21 +81,29 @@ def unbroken(panel: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     days = Grid(panel).calendar[-500:]
     panel = panel[panel["date"].isin(days)]
     counts = panel.loc[panel[columns].notna().all(axis=1), "id"].value_counts().sort_index()
-    return keep_stocks(panel, counts.index[counts == len(days)][:200]).drop(columns="eligible", errors="ignore")
+    return keep_stocks(panel, counts.index[counts == len(days)][:200]).drop(
+        columns="eligible", errors="ignore"
+    )
 
 
 def compare_tests(panel: pd.DataFrame) -> None:
     small = unbroken(panel, ["ret"])
-    small = keep_stocks(small, small["id"].cat.categories[: small["id"].nunique() // 5 * 5])  # equal quintiles
+    small = keep_stocks(
+        small, small["id"].cat.categories[: small["id"].nunique() // 5 * 5]
+    )  # equal quintiles
     table, factor, prices = reversal(small)
     ours, (ic, returns, turnover) = evaluate_ours(small, table), evaluate_alphalens(factor, prices)
     dates = ic.dropna().index
     for column, horizon in enumerate(HORIZONS):
         # Equal returns reach the two programs with different rounding, which moves a rank here and there.
-        np.testing.assert_allclose(ours[horizon].ic["spearman"][dates], ic.loc[dates].iloc[:, column], atol=2e-3)
+        np.testing.assert_allclose(
+            ours[horizon].ic["spearman"][dates], ic.loc[dates].iloc[:, column], atol=2e-3
+        )
         theirs = returns.iloc[:, column].unstack(0).loc[dates]
         np.testing.assert_allclose(ours[horizon].returns.loc[dates], theirs, atol=1e-10)
-        np.testing.assert_allclose(ours[horizon].turnover[5][dates], turnover[horizon, 5][dates], atol=1e-12)
+        np.testing.assert_allclose(
+            ours[horizon].turnover[5][dates], turnover[horizon, 5][dates], atol=1e-12
+        )
 
     table, factor, prices = reversal(panel)
     jobs = lambda: evaluate_ours(panel, table), lambda: evaluate_alphalens(factor, prices)
@@ -115,7 +131,9 @@ def compile_kunquant(dtype: str) -> Callable[[dict[str, np.ndarray]], dict[str, 
         for name in ALPHAS:
             Output(getattr(Alpha101, f"alpha0{name[-2:]}")(data), name)
     config = KunCompilerConfig(dtype=dtype, input_layout="TS", output_layout="TS")
-    library = cfake.compileit([("alphas", Function(builder.ops), config)], f"alphas_{dtype}", cfake.CppCompilerConfig())
+    library = cfake.compileit(
+        [("alphas", Function(builder.ops), config)], f"alphas_{dtype}", cfake.CppCompilerConfig()
+    )
     executor = KunRunner.createMultiThreadExecutor(get_num_threads())
     return lambda matrices: KunRunner.runGraph(
         executor, library.getModule("alphas"), matrices, 0, len(matrices["close"])
@@ -136,14 +154,19 @@ def compare_alphas(panel: pd.DataFrame) -> None:
     grid = Grid(small)
     theirs = compile_kunquant("double")({name: grid.wide(small[name]) for name in BARS})
     for name, values in our_alphas(small).items():
-        both = pd.DataFrame({"ours": values, "theirs": theirs[name].ravel()})[251 * len(grid.ids) :].dropna()
+        both = pd.DataFrame({"ours": values, "theirs": theirs[name].ravel()})[
+            251 * len(grid.ids) :
+        ].dropna()
         if name in TIED:
             assert both["ours"].corr(both["theirs"]) > TIED[name], (name, both.corr())
         else:
             assert np.isclose(both["ours"], both["theirs"], atol=1e-6).mean() > 0.999, name
 
     grid = Grid(panel)
-    matrices, kunquant = {name: grid.wide(panel[name], np.float32) for name in BARS}, compile_kunquant("float")
+    matrices, kunquant = (
+        {name: grid.wide(panel[name], np.float32) for name in BARS},
+        compile_kunquant("float"),
+    )
     ours, theirs = best_time(lambda: our_alphas(panel)), best_time(lambda: kunquant(matrices))
     report("Alphas #12 to #21", ours, f"KunQuant on {get_num_threads()} threads", theirs, target=2)
 

@@ -10,20 +10,26 @@ from harness import best_time, report
 from scipy.special import expit
 
 from deepmom.lib.networks import Fit, to_keras
-from deepmom.lib.pair_matrix import probability_matrix
-from deepmom.lib.pair_models import NETWORK
-from deepmom.lib.risk_parity import hrp_weights
+from deepmom.lib.pairs.pair_matrix import probability_matrix
+from deepmom.lib.pairs.pair_models import NETWORK
+from deepmom.lib.portfolios.risk_parity import hrp_weights
 
 PEER_BATCH = 32_768
-PEER_FLOATS = 2**27  # the peer builds its pairs half a gigabyte at a time: all at once would take up to 39 GB
+PEER_FLOATS = (
+    2**27
+)  # the peer builds its pairs half a gigabyte at a time: all at once would take up to 39 GB
 
 
 def make_day(stocks: int, factors: int) -> tuple[list[Fit], np.ndarray]:
     """One fit of the study's network with random weights, and a day's ranks."""
     rng = np.random.default_rng(0)
     shapes = pairwise((2 * factors, *NETWORK.hidden, 1))
-    weights = [rng.normal(0, a**-0.5, size).astype(np.float32) for a, b in shapes for size in ((a, b), b)]
-    return [Fit(NETWORK.activation, weights, np.array([]))], rng.uniform(-1, 1, (stocks, factors)).astype(np.float32)
+    weights = [
+        rng.normal(0, a**-0.5, size).astype(np.float32) for a, b in shapes for size in ((a, b), b)
+    ]
+    return [Fit(NETWORK.activation, weights, np.array([]))], rng.uniform(
+        -1, 1, (stocks, factors)
+    ).astype(np.float32)
 
 
 def compare_matrix(stocks: int, factors: int) -> None:
@@ -31,7 +37,9 @@ def compare_matrix(stocks: int, factors: int) -> None:
     model, step = to_keras(fits, "rank"), max(PEER_FLOATS // (2 * x.size), 1)
 
     def score(rows: np.ndarray) -> np.ndarray:
-        pairs = np.concatenate(np.broadcast_arrays(rows[:, None], x[None]), axis=2).reshape(-1, 2 * factors)
+        pairs = np.concatenate(np.broadcast_arrays(rows[:, None], x[None]), axis=2).reshape(
+            -1, 2 * factors
+        )
         return model.predict(pairs, batch_size=PEER_BATCH, verbose=0).reshape(len(rows), stocks)
 
     def with_keras() -> None:
@@ -43,7 +51,13 @@ def compare_matrix(stocks: int, factors: int) -> None:
     seconds = best_time(with_keras, 3 if stocks <= 500 else 1)
     np.testing.assert_allclose(probability_matrix(fits, x), theirs, atol=1e-5)
     ours = best_time(partial(probability_matrix, fits, x), 10)
-    report(f"Probability matrix, {stocks:,} stocks by {factors:,} factors", ours, "Keras predict", seconds, 10)
+    report(
+        f"Probability matrix, {stocks:,} stocks by {factors:,} factors",
+        ours,
+        "Keras predict",
+        seconds,
+        10,
+    )
 
 
 def measure_memory() -> None:
@@ -51,7 +65,9 @@ def measure_memory() -> None:
     fits, x = make_day(2000, 1233)
     probability_matrix(5 * fits, x)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(f"Peak memory at the largest size, five fits: {peak:.2f} GB (target 2, {'met' if peak < 2 else 'MISSED'})")
+    print(
+        f"Peak memory at the largest size, five fits: {peak:.2f} GB (target 2, {'met' if peak < 2 else 'MISSED'})"
+    )
 
 
 def compare_risk_parity() -> None:
@@ -62,19 +78,28 @@ def compare_risk_parity() -> None:
     from skfolio.seriation import HierarchicalSeriation
 
     rng = np.random.default_rng(0)
-    returns = rng.normal(0, 0.01, (50, 3)) @ rng.normal(size=(3, 252)) + rng.normal(0, 0.02, (50, 252))
+    returns = rng.normal(0, 0.01, (50, 3)) @ rng.normal(size=(3, 252)) + rng.normal(
+        0, 0.02, (50, 252)
+    )
     frame = pd.DataFrame(returns.T)
 
     def with_skfolio() -> np.ndarray:
         tree = HierarchicalClustering(linkage_method=LinkageMethod.SINGLE)
-        order = HierarchicalSeriation(hierarchical_clustering_estimator=tree, optimal_ordering=False)
-        model = HierarchicalRiskParity(risk_measure=RiskMeasure.STANDARD_DEVIATION, seriation_estimator=order)
+        order = HierarchicalSeriation(
+            hierarchical_clustering_estimator=tree, optimal_ordering=False
+        )
+        model = HierarchicalRiskParity(
+            risk_measure=RiskMeasure.STANDARD_DEVIATION, seriation_estimator=order
+        )
         return model.fit(returns.T).weights_
 
     def with_pypfopt() -> np.ndarray:
         return np.array(list(HRPOpt(frame).optimize("single").values()))
 
-    for risk, name, peer in (("volatility", "skfolio", with_skfolio), ("variance", "PyPortfolioOpt", with_pypfopt)):
+    for risk, name, peer in (
+        ("volatility", "skfolio", with_skfolio),
+        ("variance", "PyPortfolioOpt", with_pypfopt),
+    ):
         np.testing.assert_allclose(hrp_weights(returns, risk), peer(), atol=1e-10, rtol=0)
         ours = best_time(partial(hrp_weights, returns, risk), 20)
         report(f"Risk parity by {risk}, 50 stocks by 252 days", ours, name, best_time(peer, 20), 10)

@@ -18,8 +18,8 @@ import pyarrow as pa
 import pyarrow.csv
 from harness import best_time, report
 
-from deepmom.lib.crsp import CIZ_CODES
 from deepmom.lib.readers import read_panel
+from deepmom.lib.readers.crsp import CIZ_CODES
 
 DAYS = pd.bdate_range("1990", periods=2500)
 
@@ -27,17 +27,31 @@ DAYS = pd.bdate_range("1990", periods=2500)
 def invent(kind: str, permnos: range) -> pa.Table:
     random, rows = np.random.default_rng(permnos.start), len(permnos) * len(DAYS)
     price, ret = random.lognormal(3, 1, rows).round(3), random.normal(0, 0.02, rows).round(6)
-    permno, date = np.repeat(permnos, len(DAYS)), np.tile(DAYS.to_numpy("datetime64[D]"), len(permnos))
+    permno, date = (
+        np.repeat(permnos, len(DAYS)),
+        np.tile(DAYS.to_numpy("datetime64[D]"), len(permnos)),
+    )
     first, last = date == date[0], (date == date[-1]) & (permno % 2 == 0)
     table = {"PERMNO": permno, "TICKER": ["ABCD"] * rows, "SHROUT": permno + 7}
     numbers = [date, price, price, (price + 1).round(3), price, random.integers(0, 10**6, rows)]
     if kind == "legacy":
-        table |= dict(zip(["date", "PRC", "OPENPRC", "ASKHI", "BIDLO", "VOL"], numbers, strict=True))
+        table |= dict(
+            zip(["date", "PRC", "OPENPRC", "ASKHI", "BIDLO", "VOL"], numbers, strict=True)
+        )
         table |= {"SHRCD": np.full(rows, 11), "EXCHCD": np.full(rows, 1), "CFACPR": np.ones(rows)}
         table |= {"RET": np.where(first, "C", ret.astype(str))}
-        table |= {"DLSTCD": pa.array(np.full(rows, 552), mask=~last), "DLRET": pa.array(ret, mask=~last)}
+        table |= {
+            "DLSTCD": pa.array(np.full(rows, 552), mask=~last),
+            "DLRET": pa.array(ret, mask=~last),
+        }
     else:
-        table |= dict(zip(["DlyCalDt", "DlyPrc", "DlyOpen", "DlyHigh", "DlyLow", "DlyVol"], numbers, strict=True))
+        table |= dict(
+            zip(
+                ["DlyCalDt", "DlyPrc", "DlyOpen", "DlyHigh", "DlyLow", "DlyVol"],
+                numbers,
+                strict=True,
+            )
+        )
         table |= {name: [codes[0]] * rows for name, codes in CIZ_CODES.items()}
         table |= {"DlyRet": pa.array(ret, mask=first), "DlyCap": (price * permno).round(2)}
         table |= {"DlyDelFlg": np.where(last, "Y", "N")}
@@ -72,8 +86,17 @@ def time_export(kind: str, rows: int, folder: Path) -> None:
     size = write_export(kind, rows, path := folder / f"{kind}.csv.gz")
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         peak, kept = pool.submit(measure_memory, path).result()
-    ours, theirs = best_time(lambda: read_panel(path), 2), best_time(lambda: pa.csv.read_csv(path), 2)
-    report(f"CRSP {kind} export, {size / 1e9:.2f} GB of text", ours, "pyarrow's parse alone", theirs, 0.5)
+    ours, theirs = (
+        best_time(lambda: read_panel(path), 2),
+        best_time(lambda: pa.csv.read_csv(path), 2),
+    )
+    report(
+        f"CRSP {kind} export, {size / 1e9:.2f} GB of text",
+        ours,
+        "pyarrow's parse alone",
+        theirs,
+        0.5,
+    )
     print(f"  peak memory {peak / 1e9:.2f} GB for a panel of {kept / 1e9:.2f} GB", flush=True)
 
 
@@ -81,10 +104,14 @@ def time_folder(files: int, folder: Path) -> None:
     table = invent("legacy", range(1)).select(["date", "OPENPRC", "ASKHI", "BIDLO", "PRC", "VOL"])
     for number in range(files):
         pa.csv.write_csv(
-            table.rename_columns(["Date", "Open", "High", "Low", "Close", "Volume"]), folder / f"S{number}.csv"
+            table.rename_columns(["Date", "Open", "High", "Low", "Close", "Volume"]),
+            folder / f"S{number}.csv",
         )
 
-    print(f"{files:,} files of {len(DAYS):,} prices: {best_time(lambda: read_panel(folder), 1):.3g} s", flush=True)
+    print(
+        f"{files:,} files of {len(DAYS):,} prices: {best_time(lambda: read_panel(folder), 1):.3g} s",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":

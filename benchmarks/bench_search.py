@@ -18,7 +18,7 @@ import psutil
 from harness import report
 from training_peers import fit_keras, load_keras, simulate_examples
 
-from deepmom.lib.priors import Point, to_network
+from deepmom.lib.search.priors import Point, to_network
 from deepmom.lib.settings import load_settings
 from deepmom.lib.workers import count_workers
 from deepmom.tuning import tune
@@ -46,21 +46,32 @@ def measure(work: Callable[[], object]) -> tuple[object, float, float]:
 def repeat_search(fits: list[tuple[Point, list[float]]]) -> list[float]:
     """Each fit is a task of its own, which spreads the peer's work more evenly than whole trials would."""
     with ProcessPoolExecutor(count_workers(), get_context("spawn")) as pool:
-        return list(pool.map(repeat_fit, [point for point, _ in fits], [len(losses) for _, losses in fits]))
+        return list(
+            pool.map(repeat_fit, [point for point, _ in fits], [len(losses) for _, losses in fits])
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--trials", type=int, default=12)
-    settings, data = load_settings("quick", trials=parser.parse_known_args()[0].trials), load_examples()
+    settings, data = (
+        load_settings("quick", trials=parser.parse_known_args()[0].trials),
+        load_examples(),
+    )
     with TemporaryDirectory() as folder:
         _, ours, our_processor = measure(lambda: tune(*data, settings, folder))
-        trials = [json.loads(file.read_text()) for file in sorted(Path(folder).rglob("trial_*.json"))]
+        trials = [
+            json.loads(file.read_text()) for file in sorted(Path(folder).rglob("trial_*.json"))
+        ]
     fits = [(trial["point"], losses) for trial in trials for losses in trial["losses"]]
     lowest, theirs, their_processor = measure(lambda: repeat_search(fits))
-    gap = sum(min(losses) - loss for (_, losses), loss in zip(fits, lowest, strict=True)) / len(fits)
+    gap = sum(min(losses) - loss for (_, losses), loss in zip(fits, lowest, strict=True)) / len(
+        fits
+    )
     epochs = sum(len(losses) for _, losses in fits)
-    print(f"{len(trials)} trials, {len(fits)} fits, {epochs} epochs, {count_workers()} processes; loss gap {gap:.5f}")
+    print(
+        f"{len(trials)} trials, {len(fits)} fits, {epochs} epochs, {count_workers()} processes; loss gap {gap:.5f}"
+    )
     assert abs(gap) < 5e-4, "the peer does not reach the same losses"
     report("A whole search", ours, "Keras fit", theirs, 8)
     report("A whole search, in processor time", our_processor, "Keras fit", their_processor, 8)

@@ -27,9 +27,9 @@ from training_peers import (
     simulate_examples,
 )
 
-from deepmom.lib.backend import load_tensorflow
 from deepmom.lib.networks import Examples, Network
-from deepmom.lib.priors import to_network
+from deepmom.lib.networks.backend import load_tensorflow
+from deepmom.lib.search.priors import to_network
 
 PEER_EPOCHS, OUR_EPOCHS = 3, 15
 
@@ -55,26 +55,40 @@ def measure_peak() -> float:
 
 def measure(network: Network, *data: Examples) -> dict[str, float]:
     """Each trainer's seconds per epoch, once it has been seen to reach the same loss as ours."""
-    from deepmom.lib.trainer import train
+    from deepmom.lib.networks.trainer import train
 
     [fit] = train(network, *data, fits=1, max_epochs=PEER_EPOCHS)
     peers = {
         "keras": fit_keras(network, *data, PEER_EPOCHS),
-        "keras_xla": fit_keras(network, *data, PEER_EPOCHS, jit_compile=True, steps_per_execution=64),
+        "keras_xla": fit_keras(
+            network, *data, PEER_EPOCHS, jit_compile=True, steps_per_execution=64
+        ),
         "torch": fit_torch(network, *data, PEER_EPOCHS),
     }
-    for name, history in peers.items():  # random starts differ, and a slow learner is still near its start
+    for (
+        name,
+        history,
+    ) in peers.items():  # random starts differ, and a slow learner is still near its start
         tolerance = 0.02 if fit.losses[-1] < 0.6 else 0.1
-        assert abs(history[-1][0] - fit.losses[-1]) < tolerance, (network, name, history, fit.losses)
+        assert abs(history[-1][0] - fit.losses[-1]) < tolerance, (
+            network,
+            name,
+            history,
+            fit.losses,
+        )
     work = partial(train, network, *data, fits=1, max_epochs=OUR_EPOCHS, patience=OUR_EPOCHS)
     ours = best_time(work, PEER_EPOCHS, time.process_time) / OUR_EPOCHS
-    return {"ours": ours} | {name: min(seconds for _, seconds in history) for name, history in peers.items()}
+    return {"ours": ours} | {
+        name: min(seconds for _, seconds in history) for name, history in peers.items()
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--networks", type=int, default=12, help="time only the first few")
-    points = pd.read_csv(Path(__file__).with_name("networks.csv")).head(parser.parse_known_args()[0].networks)
+    points = pd.read_csv(Path(__file__).with_name("networks.csv")).head(
+        parser.parse_known_args()[0].networks
+    )
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     threadpool_limits(1)
@@ -83,12 +97,24 @@ def main() -> None:
     seconds, peak = pd.DataFrame([measure(network, *data) for network in networks]), measure_peak()
     share = np.array(list(map(count_flops, networks))) / seconds["ours"] / peak
 
-    names = [f"{'-'.join(map(str, n.hidden))} {n.activation}, batch {n.batch_size}" for n in networks]
+    names = [
+        f"{'-'.join(map(str, n.hidden))} {n.activation}, batch {n.batch_size}" for n in networks
+    ]
     print("Milliseconds per fit and epoch, and our share of the matrix-product rate:")
-    print((1000 * seconds).round(1).assign(share=share.map("{:.0%}".format)).set_axis(names).to_string())
+    print(
+        (1000 * seconds)
+        .round(1)
+        .assign(share=share.map("{:.0%}".format))
+        .set_axis(names)
+        .to_string()
+    )
     ours, fastest = gmean(seconds["ours"]), gmean(seconds[["keras_xla", "torch"]].min(axis=1))
-    report("Training, per fit and epoch", ours, "Keras fit with defaults", gmean(seconds["keras"]), 10)
-    report("Training, per fit and epoch", ours, "the faster of Keras with XLA and PyTorch", fastest, 5)
+    report(
+        "Training, per fit and epoch", ours, "Keras fit with defaults", gmean(seconds["keras"]), 10
+    )
+    report(
+        "Training, per fit and epoch", ours, "the faster of Keras with XLA and PyTorch", fastest, 5
+    )
     print(
         f"Training reaches {gmean(share):.0%} ({share.min():.0%} to {share.max():.0%}) "
         f"of one core's float32 matrix-product rate of {peak / 1e9:.0f} GFLOP/s"

@@ -21,7 +21,9 @@ def load_panel() -> pd.DataFrame:
     return panel
 
 
-def best_time(work: Callable[[], object], repeats: int = 3, clock: Callable[[], float] = time.perf_counter) -> float:
+def best_time(
+    work: Callable[[], object], repeats: int = 3, clock: Callable[[], float] = time.perf_counter
+) -> float:
     """The shortest time of `repeats` calls in seconds, by default on the wall clock."""
     times = []
     for _ in range(repeats):

@@ -26,7 +26,10 @@ def simulate(stocks: int, lean: bool, folder: Path) -> list[str | Path]:
     from deepmom.lib.simulator import simulate_market
 
     inputs = simulate_market(stocks, YEARS, SEED).inputs
-    print(f"Simulated: {len(inputs.panel):,} rows, {len(inputs.panel['id'].cat.categories):,} stocks", flush=True)
+    print(
+        f"Simulated: {len(inputs.panel):,} rows, {len(inputs.panel['id'].cat.categories):,} stocks",
+        flush=True,
+    )
     write_parquet(inputs.panel[LEAN] if lean else inputs.panel, folder / "panel.parquet")
     write_parquet(inputs.fundamentals, folder / "fundamentals.parquet")
     return ["--data", folder / "panel.parquet", "--fundamentals", folder / "fundamentals.parquet"]
@@ -42,7 +45,9 @@ def measure(*words: str | Path) -> None:
     def watch() -> None:
         while process.poll() is None:
             with suppress(psutil.Error):
-                held = sum(each.memory_info().rss for each in (process, *process.children(recursive=True)))
+                held = sum(
+                    each.memory_info().rss for each in (process, *process.children(recursive=True))
+                )
                 peaks[chapter] = max(peaks[chapter], held / 1e9)
             time.sleep(0.25)
 
@@ -72,9 +77,15 @@ def measure_commands(run: Run, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--stocks", type=int, help=f"simulate {YEARS} years, with this many listed at a time")
-    parser.add_argument("--lean", action="store_true", help="without open, high, low and split factors")
-    parser.add_argument("--commands", action="store_true", help="also time check, rank, factor and audit")
+    parser.add_argument(
+        "--stocks", type=int, help=f"simulate {YEARS} years, with this many listed at a time"
+    )
+    parser.add_argument(
+        "--lean", action="store_true", help="without open, high, low and split factors"
+    )
+    parser.add_argument(
+        "--commands", action="store_true", help="also time check, rank, factor and audit"
+    )
     parser.add_argument("--out", type=Path, help="keep the run in this folder")
     ours, options = parser.parse_known_args()
     with TemporaryDirectory() as scratch:

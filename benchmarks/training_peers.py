@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from deepmom.lib.backend import load_tensorflow
 from deepmom.lib.networks import Examples, Network
+from deepmom.lib.networks.backend import load_tensorflow
 
 TRAINING_ROWS, VALIDATION_ROWS, FEATURES = 105_177, 41_408, 86  # the source's sizes
 Epoch = tuple[float, float]
@@ -20,8 +20,12 @@ def simulate_examples(signal: float) -> tuple[Examples, Examples]:
     """Training and validation sets. At a `signal` of 0.02 there is little to learn, as in monthly returns."""
     rng = np.random.default_rng(0)
     x = rng.standard_normal((TRAINING_ROWS + VALIDATION_ROWS, FEATURES), np.float32)
-    y = (signal * (x[:, 0] + 0.5 * x[:, 1] * x[:, 2]) + rng.standard_normal(len(x)) > 0).astype(np.float32)
-    return Examples(x[:TRAINING_ROWS], y[:TRAINING_ROWS]), Examples(x[TRAINING_ROWS:], y[TRAINING_ROWS:])
+    y = (signal * (x[:, 0] + 0.5 * x[:, 1] * x[:, 2]) + rng.standard_normal(len(x)) > 0).astype(
+        np.float32
+    )
+    return Examples(x[:TRAINING_ROWS], y[:TRAINING_ROWS]), Examples(
+        x[TRAINING_ROWS:], y[TRAINING_ROWS:]
+    )
 
 
 def load_keras() -> Any:
@@ -33,7 +37,9 @@ def load_keras() -> Any:
     return keras
 
 
-def fit_keras(network: Network, training: Examples, validation: Examples, epochs: int, **options: Any) -> list[Epoch]:
+def fit_keras(
+    network: Network, training: Examples, validation: Examples, epochs: int, **options: Any
+) -> list[Epoch]:
     """One call of `fit` on a new model; `options` go to `compile`."""
     keras = load_keras()
     model = keras.Sequential([keras.Input((FEATURES,))])
@@ -44,13 +50,19 @@ def fit_keras(network: Network, training: Examples, validation: Examples, epochs
     loss = keras.losses.BinaryCrossentropy(from_logits=True)
     model.compile(keras.optimizers.Adam(network.learning_rate), loss, **options)
     ticks = [time.process_time()]
-    clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: ticks.append(time.process_time()))
+    clock = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda *_: ticks.append(time.process_time())
+    )
     held_out = validation.x, validation.y
-    history = model.fit(training.x, training.y, network.batch_size, epochs, 0, [clock], validation_data=held_out)
+    history = model.fit(
+        training.x, training.y, network.batch_size, epochs, 0, [clock], validation_data=held_out
+    )
     return list(zip(history.history["val_loss"], np.diff(ticks), strict=True))
 
 
-def fit_torch(network: Network, training: Examples, validation: Examples, epochs: int) -> list[Epoch]:
+def fit_torch(
+    network: Network, training: Examples, validation: Examples, epochs: int
+) -> list[Epoch]:
     """The same in PyTorch, with the data held as tensors (no `DataLoader`) and fused Adam."""
     import torch
     from torch import nn
@@ -65,8 +77,13 @@ def fit_torch(network: Network, training: Examples, validation: Examples, epochs
     model.extend([nn.Linear(inputs, 1), nn.Flatten(0)])
     for weights in model.parameters():
         nn.init.xavier_uniform_(weights) if weights.ndim == 2 else nn.init.zeros_(weights)
-    optimizer, loss = torch.optim.Adam(model.parameters(), network.learning_rate, fused=True), nn.BCEWithLogitsLoss()
-    x, y, held_x, held_y = map(torch.from_numpy, (training.x, training.y, validation.x, validation.y))
+    optimizer, loss = (
+        torch.optim.Adam(model.parameters(), network.learning_rate, fused=True),
+        nn.BCEWithLogitsLoss(),
+    )
+    x, y, held_x, held_y = map(
+        torch.from_numpy, (training.x, training.y, validation.x, validation.y)
+    )
     history = []
     for _ in range(epochs):
         start = time.process_time()

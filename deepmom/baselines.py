@@ -14,9 +14,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from .ensemble import Candidates, Study, candidate_probabilities, fit_study, predict, reselect
+from deepmom.ensemble import (
+    Candidates,
+    Study,
+    candidate_probabilities,
+    fit_study,
+    predict,
+    reselect,
+)
 from .features import STOCK_FEATURES, momentum_12_1
-from .lib.boosting import Boosted, draw_trees, fit_boosting
+from .lib.learning.boosting import Boosted, draw_trees, fit_boosting
 from .lib.networks import Examples, log_loss
 from .lib.panel import Inputs, month_earned
 from .lib.samples import Sample
@@ -35,8 +42,14 @@ def predict_logistic(training: Sample, validation: Sample, x: np.ndarray) -> np.
 
     # Lighter rows are a heavier penalty, and unlike the penalty's own argument mean the same in every scikit-learn.
     inputs, ones = training.x.astype(float), np.ones(len(training))
-    models = [LogisticRegression(solver="newton-cholesky").fit(inputs, training.y, ones / ridge) for ridge in PENALTIES]
-    best = min(models, key=lambda model: log_loss(validation.y, model.predict_proba(validation.x)[:, 1]).mean())
+    models = [
+        LogisticRegression(solver="newton-cholesky").fit(inputs, training.y, ones / ridge)
+        for ridge in PENALTIES
+    ]
+    best = min(
+        models,
+        key=lambda model: log_loss(validation.y, model.predict_proba(validation.x)[:, 1]).mean(),
+    )
     return expit(x @ best.coef_[0] + best.intercept_[0])
 
 # %% ../nbs/07_baselines.ipynb #adfdf8ca
@@ -50,15 +63,21 @@ def tune_boosting(training: Sample, validation: Sample, trials: int, seed: int) 
     return min(map_threads(fit, range(trials), "Tuning LightGBM"), key=lambda model: model.loss)
 
 # %% ../nbs/07_baselines.ipynb #abe09745
-Lesson = tuple[list[int], Examples, Examples]  # which trials to train, on what, and what to stop early on
+Lesson = tuple[
+    list[int], Examples, Examples
+]  # which trials to train, on what, and what to stop early on
 
 
-def retrain(search: Search, lessons: dict[int, Lesson], settings: Settings, description: str) -> dict[int, Candidates]:
+def retrain(
+    search: Search, lessons: dict[int, Lesson], settings: Settings, description: str
+) -> dict[int, Candidates]:
     """New fits for each lesson. Its key picks their seeds, and a key of zero gives the seeds of the search."""
     points = search.trials.set_index("trial")
     protocol = Protocol(**settings.model_dump(include=set(PROTOCOL)))
     jobs = {
-        (key, trial): trial_job(training, validation, protocol, key << 32 | trial, points.loc[trial].to_dict())
+        (key, trial): trial_job(
+            training, validation, protocol, key << 32 | trial, points.loc[trial].to_dict()
+        )
         for key, (trials, training, validation) in lessons.items()
         for trial in trials
     }
@@ -70,8 +89,15 @@ def retrain(search: Search, lessons: dict[int, Lesson], settings: Settings, desc
 
 def teach(study: Study, trials: Iterable[int], columns: slice = slice(None)) -> Lesson:
     """The lesson of the study's own training and validation sets, with some `columns` of the inputs."""
-    training, validation = study.large.part(study.splits, "train"), study.large.part(study.splits, "validation")
-    return list(trials), Examples(training.x[:, columns], training.y), Examples(validation.x[:, columns], validation.y)
+    training, validation = (
+        study.large.part(study.splits, "train"),
+        study.large.part(study.splits, "validation"),
+    )
+    return (
+        list(trials),
+        Examples(training.x[:, columns], training.y),
+        Examples(validation.x[:, columns], validation.y),
+    )
 
 
 def members_of(weights: pd.DataFrame) -> list[int]:
@@ -86,7 +112,9 @@ def predict_without_market(study: Study, settings: Settings) -> np.ndarray:
     candidates = retrain(study.search, {0: lesson}, settings, "Without the market's state")[0]
     narrow = Sample(study.large.rows, study.large.x[:, columns])
     later = narrow[month_earned(narrow.rows["date"]) > splits.train_end]
-    weights = reselect(candidate_probabilities(candidates, later.x), later, splits, settings.ensemble_steps)
+    weights = reselect(
+        candidate_probabilities(candidates, later.x), later, splits, settings.ensemble_steps
+    )
     return predict(candidates, weights, later.part(splits, "test"))["probability"].to_numpy()
 
 # %% ../nbs/07_baselines.ipynb #70ab32d6
@@ -106,9 +134,17 @@ def predict_with_refits(study: Study, settings: Settings) -> np.ndarray:
     """The test probabilities of members that are refitted every `refit_years`."""
     large, splits, test = study.large, study.splits, study.large.part(study.splits, "test")
     labelled = large[(month_earned(large.rows["date"]) >= splits.train_start) & ~np.isnan(large.y)]
-    elapsed = study.weights.index.to_period("M").asi8 - pd.Period(splits.validation_end, "M").ordinal
-    spans = {int(key): weights for key, weights in study.weights.groupby(elapsed // (12 * settings.refit_years) + 1)}
-    lessons = {key: (members_of(span), *expanding_window(labelled, span.index[0])) for key, span in spans.items()}
+    elapsed = (
+        study.weights.index.to_period("M").asi8 - pd.Period(splits.validation_end, "M").ordinal
+    )
+    spans = {
+        int(key): weights
+        for key, weights in study.weights.groupby(elapsed // (12 * settings.refit_years) + 1)
+    }
+    lessons = {
+        key: (members_of(span), *expanding_window(labelled, span.index[0]))
+        for key, span in spans.items()
+    }
     probability = np.empty(len(test))
     for key, members in retrain(study.search, lessons, settings, "Refitting").items():
         served = test.rows["date"].isin(spans[key].index).to_numpy()
@@ -132,16 +168,23 @@ VARIANTS = {  # a column of scores: its panel in the table, and its name
 
 def score_variants(study: Study, settings: Settings) -> pd.DataFrame:
     """The test rows, with a column for each of `VARIANTS`. A higher score is a better stock."""
-    training, validation = study.large.part(study.splits, "train"), study.large.part(study.splits, "validation")
+    training, validation = (
+        study.large.part(study.splits, "train"),
+        study.large.part(study.splits, "validation"),
+    )
     test = study.large.part(study.splits, "test")
-    raw = test.rows[["date", "id"]].merge(study.features[["date", "id", "mom_1m", "mom_12m"]], "left")
+    raw = test.rows[["date", "id"]].merge(
+        study.features[["date", "id", "mom_1m", "mom_12m"]], "left"
+    )
     each = candidate_probabilities(study.search.candidates, test.x)
     scores = test.rows.assign(
         network=study.predictions["probability"],
         momentum=momentum_12_1(raw),
         reversal=-raw["mom_1m"],
         logistic=predict_logistic(training, validation, test.x),
-        boosting=tune_boosting(training, validation, settings.boosting_trials, settings.seed).predict(test.x),
+        boosting=tune_boosting(
+            training, validation, settings.boosting_trials, settings.seed
+        ).predict(test.x),
         no_market=predict_without_market(study, settings),
         single=each.iloc[:, 0],
         equal=each.mean(axis=1),

@@ -10,9 +10,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from .lib.checks import KINDS, Report
+from .lib.exhibits.plots import new_figure, plot_series
 from .lib.market import market_returns, on_calendar
 from .lib.panel import Inputs
-from .lib.plots import new_figure, plot_series
 from .lib.windows import Grid
 
 # %% ../nbs/01_data.ipynb #5adce4f6
@@ -21,14 +21,20 @@ def tabulate_findings(report: Report) -> pd.DataFrame:
     rows = {}
     for kind, (title, _) in KINDS.items():
         found = report.findings[kind]
-        worst = [f"{stock[:20]} {day.date()}: {what}".strip() for stock, day, what in report.worst(kind, 1).values]
+        worst = [
+            f"{stock[:20]} {day.date()}: {what}".strip()
+            for stock, day, what in report.worst(kind, 1).values
+        ]
         rows[title] = [len(found), found["id"].nunique() if "id" in found else "", "".join(worst)]
     return pd.DataFrame.from_dict(rows, "index", object, ["Cases", "Stocks", "Worst case"])
 
 
 def tabulate_suspects(report: Report, each: int = 3) -> pd.DataFrame:
     """The worst few suspect returns of each kind."""
-    worst = {KINDS[kind][0]: report.worst(kind, each).set_index("id") for kind in ("spikes", "splits", "jumps")}
+    worst = {
+        KINDS[kind][0]: report.worst(kind, each).set_index("id")
+        for kind in ("spikes", "splits", "jumps")
+    }
     return pd.concat(worst, names=[None, "Stock"]).set_axis(["Date", "Return"], axis=1)
 
 # %% ../nbs/01_data.ipynb #353089ec
@@ -39,7 +45,9 @@ def plot_coverage(report: Report) -> Figure:
     left.set(title="(a) Stocks in the panel", ylabel="Stocks", ylim=(0, 1.08 * report.stocks.max()))
     rates = 100 * report.exits["exits"] / report.exits["observed"]
     right.bar(rates.index, rates)
-    right.set(title="(b) Series that end", ylabel="Per cent a year", ylim=(0, max(1.05 * rates.max(), 5)))
+    right.set(
+        title="(b) Series that end", ylabel="Per cent a year", ylim=(0, max(1.05 * rates.max(), 5))
+    )
     right.locator_params(axis="x", integer=True, nbins=6)
     return figure
 
@@ -48,13 +56,21 @@ def correlate_with_market(report: Report, market: pd.Series | None) -> float:
     """The correlation of the panel's mean daily return with the market's; NaN if no market is given."""
     if market is None:
         return float("nan")
-    average = Grid(report.mean_return.reset_index(name="ret").assign(id="average").astype({"id": "category"}))
-    return report.mean_return.corr(on_calendar(market_returns(average, market), average.calendar), min_periods=20)
+    average = Grid(
+        report.mean_return.reset_index(name="ret").assign(id="average").astype({"id": "category"})
+    )
+    return report.mean_return.corr(
+        on_calendar(market_returns(average, market), average.calendar), min_periods=20
+    )
 
 # %% ../nbs/01_data.ipynb #83bca7b6
 def name_data(source: str, base_name: str) -> str:
     """A phrase for the paper's first page."""
-    names = {"simulated": "a simulated market", "crsp": "CRSP", "yahoo": "prices downloaded from Yahoo Finance"}
+    names = {
+        "simulated": "a simulated market",
+        "crsp": "CRSP",
+        "yahoo": "prices downloaded from Yahoo Finance",
+    }
     return names.get(source, f"a panel of daily prices ({base_name})")
 
 

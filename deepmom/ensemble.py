@@ -13,12 +13,19 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from .features import build_features, choose_splits, load_history, load_sample, load_splits, make_sample
+from deepmom.features import (
+    build_features,
+    choose_splits,
+    load_history,
+    load_sample,
+    load_splits,
+    make_sample,
+)
 from .lib.networks import Examples, Fit, predict_probability
 from .lib.panel import Inputs
 from .lib.runs import Run
 from .lib.samples import Sample, Splits
-from .lib.selection import Selector
+from .lib.search.selection import Selector
 from .lib.settings import Settings
 from .tuning import Search, load_candidates, tune
 
@@ -31,7 +38,9 @@ def candidate_probabilities(candidates: Candidates, x: np.ndarray) -> pd.DataFra
     return pd.DataFrame({trial: predict_probability(fits, x) for trial, fits in candidates.items()})
 
 
-def select_monthly(probabilities: pd.DataFrame, sample: Sample, splits: Splits, steps: int) -> pd.DataFrame:
+def select_monthly(
+    probabilities: pd.DataFrame, sample: Sample, splits: Splits, steps: int
+) -> pd.DataFrame:
     """For each test formation day, the candidate picked at each step. `probabilities` has the rows of `sample`."""
     dates = sample.rows["date"]
     test = splits.contains("test", dates)
@@ -40,17 +49,24 @@ def select_monthly(probabilities: pd.DataFrame, sample: Sample, splits: Splits, 
     days = pd.Index(dates[test].unique(), name="date")
     earned = dates[usable].searchsorted(days, side="left")
     picks = [
-        selector.select(rows, steps)[0] for rows in tqdm(earned, "Reselecting", unit="month", delay=2, leave=False)
+        selector.select(rows, steps)[0]
+        for rows in tqdm(earned, "Reselecting", unit="month", delay=2, leave=False)
     ]
-    return pd.DataFrame(probabilities.columns.to_numpy()[np.array(picks, int).reshape(-1, steps)], days)
+    return pd.DataFrame(
+        probabilities.columns.to_numpy()[np.array(picks, int).reshape(-1, steps)], days
+    )
 
 
 def to_weights(picks: pd.DataFrame, trials: pd.Index) -> pd.DataFrame:
     """Each candidate's share of each day's picks."""
-    return pd.DataFrame({trial: (picks == trial).mean(axis=1) for trial in trials}).rename_axis(columns="trial")
+    return pd.DataFrame({trial: (picks == trial).mean(axis=1) for trial in trials}).rename_axis(
+        columns="trial"
+    )
 
 
-def reselect(probabilities: pd.DataFrame | np.ndarray, sample: Sample, splits: Splits, steps: int) -> pd.DataFrame:
+def reselect(
+    probabilities: pd.DataFrame | np.ndarray, sample: Sample, splits: Splits, steps: int
+) -> pd.DataFrame:
     """The ensemble's weights, by test formation day and candidate."""
     probabilities = pd.DataFrame(probabilities)
     return to_weights(select_monthly(probabilities, sample, splits, steps), probabilities.columns)
@@ -58,19 +74,29 @@ def reselect(probabilities: pd.DataFrame | np.ndarray, sample: Sample, splits: S
 # %% ../nbs/04_ensemble.ipynb #5955c44e
 def blend(probabilities: pd.DataFrame, weights: pd.DataFrame, dates: pd.Series) -> np.ndarray:
     """The candidates' probabilities, weighted as on each row's date."""
-    return (probabilities.to_numpy() * weights.loc[dates, probabilities.columns].to_numpy()).sum(axis=1)
+    return (probabilities.to_numpy() * weights.loc[dates, probabilities.columns].to_numpy()).sum(
+        axis=1
+    )
 
 
 def predict(candidates: Candidates, weights: pd.DataFrame, sample: Sample) -> pd.DataFrame:
     """The sample's rows with the ensemble's `probability`. `weights` covers their dates."""
     dates = sample.rows["date"]
-    members = {trial: fits for trial, fits in candidates.items() if weights.loc[dates.unique(), trial].any()}
-    return sample.rows.assign(probability=blend(candidate_probabilities(members, sample.x), weights, dates))
+    members = {
+        trial: fits
+        for trial, fits in candidates.items()
+        if weights.loc[dates.unique(), trial].any()
+    }
+    return sample.rows.assign(
+        probability=blend(candidate_probabilities(members, sample.x), weights, dates)
+    )
 
 
 def load_weights(run: Run) -> pd.DataFrame:
     """The stored weights, by test formation day and trial."""
-    return run.read("data/ensemble_weights.parquet").pivot(index="date", columns="trial", values="weight")
+    return run.read("data/ensemble_weights.parquet").pivot(
+        index="date", columns="trial", values="weight"
+    )
 
 # %% ../nbs/04_ensemble.ipynb #2c496abd
 @dataclass(frozen=True)
@@ -93,11 +119,16 @@ def fit_study(inputs: Inputs, settings: Settings) -> Study:
     large = make_sample(features, history, "large", settings.clip)
     training, validation = large.part(splits, "train"), large.part(splits, "validation")
     search = tune(Examples(training.x, training.y), Examples(validation.x, validation.y), settings)
-    later = large[splits.contains("validation", large.rows["date"]) | splits.contains("test", large.rows["date"])]
+    later = large[
+        splits.contains("validation", large.rows["date"])
+        | splits.contains("test", large.rows["date"])
+    ]
     probabilities = candidate_probabilities(search.candidates, later.x)
     weights = reselect(probabilities, later, splits, settings.ensemble_steps)
     test = splits.contains("test", later.rows["date"])
-    predictions = later[test].rows.assign(probability=blend(probabilities[test], weights, later.rows["date"][test]))
+    predictions = later[test].rows.assign(
+        probability=blend(probabilities[test], weights, later.rows["date"][test])
+    )
     return Study(features, history, splits, large, search, weights, predictions)
 
 
@@ -106,7 +137,9 @@ def load_study(run: Run, clip: float) -> Study:
     splits, large = load_splits(run), load_sample(run, clip)
     search, weights = Search(run.read("data/trials.csv"), load_candidates(run)), load_weights(run)
     features = run.read(
-        "data/features.parquet", columns=["date", "id", "mom_1m", "mom_12m"], filters=[("large", "==", True)]
+        "data/features.parquet",
+        columns=["date", "id", "mom_1m", "mom_12m"],
+        filters=[("large", "==", True)],
     )
     predictions = predict(search.candidates, weights, large.part(splits, "test"))
     return Study(features, load_history(run), splits, large, search, weights, predictions)
@@ -116,7 +149,11 @@ def signals(inputs: Inputs, settings: Settings) -> dict[str, pd.DataFrame]:
     """The weights and both samples' predictions, for the look-ahead audit."""
     study = fit_study(inputs, settings)
     test = study.features[study.splits.contains("test", study.features["date"])]
-    everyone = predict(study.search.candidates, study.weights, make_sample(test, study.history, "all", settings.clip))
+    everyone = predict(
+        study.search.candidates,
+        study.weights,
+        make_sample(test, study.history, "all", settings.clip),
+    )
     return {
         "ensemble weights": study.weights.add_prefix("trial ").reset_index(),
         "predictions (large)": study.predictions[["date", "id", "probability"]],

@@ -12,7 +12,13 @@ import numpy as np
 import pandas as pd
 
 from .features import build_features
-from .lib.composites import equal_composite, ic_composite, learn_composites, rolling_components, score_factors
+from deepmom.lib.composites import (
+    equal_composite,
+    ic_composite,
+    learn_composites,
+    rolling_components,
+    score_factors,
+)
 from .lib.factor_tests import Signal, find_points, information_coefficients
 from .lib.panel import Inputs
 from .lib.settings import Settings
@@ -42,7 +48,9 @@ def large_rows(features: pd.DataFrame) -> pd.DataFrame:
     return features.loc[features["large"], ["date", "id", "next_return"]].reset_index(drop=True)
 
 
-def well_covered(known: pd.DataFrame | pd.Series, dates: np.ndarray | pd.Series) -> pd.DataFrame | pd.Series:
+def well_covered(
+    known: pd.DataFrame | pd.Series, dates: np.ndarray | pd.Series
+) -> pd.DataFrame | pd.Series:
     """Whether a value is `known` for a fifth of the stocks on each row's date."""
     return known.groupby(dates).transform("mean") >= 0.2
 
@@ -55,19 +63,28 @@ def mine_factors(inputs: Inputs, rows: pd.DataFrame, settings: Settings) -> Mini
     covered = zoo.values.where(well_covered(zoo.values.notna(), month))
 
     def as_signals(values: pd.DataFrame) -> dict[str, Signal]:
-        return {name: Signal(grid, points, values[name].to_numpy(), monthly=True) for name in values}
+        return {
+            name: Signal(grid, points, values[name].to_numpy(), monthly=True) for name in values
+        }
 
     single, scores = as_signals(covered), score_factors(covered, month)
     ic = pd.DataFrame(
-        {name: information_coefficients(signal, next_return)["spearman"] for name, signal in single.items()}
+        {
+            name: information_coefficients(signal, next_return)["spearman"]
+            for name, signal in single.items()
+        }
     )
     composites = {
-        "equal_composite": equal_composite(scores, {name: describe_factor(name)[2] for name in scores}),
+        "equal_composite": equal_composite(
+            scores, {name: describe_factor(name)[2] for name in scores}
+        ),
         "ic_composite": ic_composite(scores, ic, month),
         **learn_composites(scores, next_return, month, settings),
     }
     loadings, explained = rolling_components(grid, points)
-    return Mining(single | as_signals(pd.DataFrame(composites)) | as_signals(loadings), zoo, explained)
+    return Mining(
+        single | as_signals(pd.DataFrame(composites)) | as_signals(loadings), zoo, explained
+    )
 
 
 def signals(inputs: Inputs, settings: Settings) -> dict[str, pd.DataFrame]:
@@ -75,5 +92,7 @@ def signals(inputs: Inputs, settings: Settings) -> dict[str, pd.DataFrame]:
     rows = large_rows(build_features(inputs, settings.universe_size)[0])
     if rows.empty:
         return {}
-    values = {name: signal.values for name, signal in mine_factors(inputs, rows, settings).signals.items()}
+    values = {
+        name: signal.values for name, signal in mine_factors(inputs, rows, settings).signals.items()
+    }
     return {"factors": rows[["date", "id"]].assign(**values)}

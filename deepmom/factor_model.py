@@ -29,7 +29,10 @@ from .lib.windows import Grid
 
 # %% ../nbs/12_factor_model.ipynb #e77b330d
 EXPOSURES: dict[str, Callable[[Facts], Any]] = {
-    **{name: STYLES[name].formula for name in ("size", "book_to_price", "earnings_to_price", "sales_to_price")},
+    **{
+        name: STYLES[name].formula
+        for name in ("size", "book_to_price", "earnings_to_price", "sales_to_price")
+    },
     "debt_to_equity": STYLES["leverage"].formula,
     "capex_to_sales": STYLES["capex_to_sales"].formula,
     "momentum": lambda facts: facts.momentum,
@@ -53,7 +56,9 @@ def exposure_table(inputs: Inputs, rows: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def build_models(inputs: Inputs, table: pd.DataFrame) -> tuple[dict[str, FactorModel], dict[str, str]]:
+def build_models(
+    inputs: Inputs, table: pd.DataFrame
+) -> tuple[dict[str, FactorModel], dict[str, str]]:
     """The models that can be estimated, and for each of the others the reason why not."""
     choices = {
         "fundamental": [name for name in EXPOSURES if name not in ("volatility", "beta")],
@@ -66,7 +71,9 @@ def build_models(inputs: Inputs, table: pd.DataFrame) -> tuple[dict[str, FactorM
         exposures = [exposure for exposure in choices[name] if exposure in table]
         covered = well_covered(table[exposures].notna().all(axis=1), table["date"])
         try:
-            models[name] = FactorModel(table.assign(next_return=table["next_return"].where(covered)), exposures)
+            models[name] = FactorModel(
+                table.assign(next_return=table["next_return"].where(covered)), exposures
+            )
         except InputError as error:
             failures[name] = str(error)
     return models, failures
@@ -77,8 +84,14 @@ FEWEST_MONTHS, FEWEST_STOCKS = 36, 10
 
 def forecast_dates(model: FactorModel, window: int) -> pd.DatetimeIndex:
     """The formation dates with enough history, and enough stocks, for a forecast."""
-    dates, stocks = model.design.dates, np.array([rows.stop - rows.start for rows in model.design.rows])
-    return dates[(model.periods.searchsorted(dates) >= min(FEWEST_MONTHS, window)) & (stocks >= FEWEST_STOCKS)]
+    dates, stocks = (
+        model.design.dates,
+        np.array([rows.stop - rows.start for rows in model.design.rows]),
+    )
+    return dates[
+        (model.periods.searchsorted(dates) >= min(FEWEST_MONTHS, window))
+        & (stocks >= FEWEST_STOCKS)
+    ]
 
 
 def signals(inputs: Inputs, settings: Settings) -> dict[str, pd.DataFrame]:
@@ -89,7 +102,9 @@ def signals(inputs: Inputs, settings: Settings) -> dict[str, pd.DataFrame]:
     table, window = exposure_table(inputs, rows), settings.factor_model_months
     tables = {"exposures": table.drop(columns="next_return")}
     for name, model in build_models(inputs, table)[0].items():
-        if risks := {date: model.fit(at=date, window=window).risk() for date in forecast_dates(model, window)}:
+        if risks := {
+            date: model.fit(at=date, window=window).risk() for date in forecast_dates(model, window)
+        }:
             tables[f"forecasts from {name}"] = pd.concat(risks, names=["date", "id"]).reset_index()
     return tables
 
@@ -99,8 +114,13 @@ def trial_portfolios(fit: FactorModelResults, seed: list[int]) -> pd.DataFrame:
     count = len(fit.exposures)
     styles = fit.exposures.filter([name for name in EXPOSURES if name != "sector"]).to_numpy().T
     quintile = group_matrix(styles, 5)
-    high, low = quintile == quintile.max(1, keepdims=True), quintile == quintile.min(1, keepdims=True)
-    picks = np.random.default_rng(seed).permuted(np.tile(np.arange(count) < min(20, count // 2), (20, 1)), axis=1)
+    high, low = (
+        quintile == quintile.max(1, keepdims=True),
+        quintile == quintile.min(1, keepdims=True),
+    )
+    picks = np.random.default_rng(seed).permuted(
+        np.tile(np.arange(count) < min(20, count // 2), (20, 1)), axis=1
+    )
     kinds = {
         "Random portfolios": picks / picks.sum(1, keepdims=True),
         "Equal weights": np.full((1, count), 1 / count),

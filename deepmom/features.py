@@ -17,7 +17,16 @@ from .lib.errors import InputError
 from .lib.market import market_returns, on_calendar
 from .lib.panel import Inputs, month_earned, month_ends
 from .lib.runs import Run
-from .lib.samples import SAMPLES, Part, Sample, Splits, date_slices, next_month_return, select_large, zscore
+from deepmom.lib.samples import (
+    SAMPLES,
+    Part,
+    Sample,
+    Splits,
+    date_slices,
+    next_month_return,
+    select_large,
+    zscore,
+)
 from .lib.settings import Settings
 from .lib.windows import MARKET_MODEL, Grid
 
@@ -26,11 +35,19 @@ HORIZONS = {"10d": 10, "15d": 15} | {f"{months}m": 21 * months for months in ran
 MARKET_HORIZONS = {"10d": 10} | {f"{months}m": 21 * months for months in (1, 2, 3, 6, 12, 18, 24)}
 
 STOCK_FEATURES = [f"{statistic}_{horizon}" for statistic in MARKET_MODEL for horizon in HORIZONS]
-MARKET_FEATURES = [f"mkt_{statistic}_{horizon}" for statistic in ("ret", "vol") for horizon in MARKET_HORIZONS]
+MARKET_FEATURES = [
+    f"mkt_{statistic}_{horizon}" for statistic in ("ret", "vol") for horizon in MARKET_HORIZONS
+]
 FEATURES = STOCK_FEATURES + MARKET_FEATURES
 
 
-NAMES = {"mom": "momentum", "alpha": "alpha", "beta": "beta", "ivol": "idiosyncratic volatility", "fip": "discreteness"}
+NAMES = {
+    "mom": "momentum",
+    "alpha": "alpha",
+    "beta": "beta",
+    "ivol": "idiosyncratic volatility",
+    "fip": "discreteness",
+}
 NAMES |= {"mkt_ret": "market return", "mkt_vol": "market volatility"}
 
 
@@ -69,7 +86,10 @@ def score_market(history: pd.DataFrame) -> pd.DataFrame:
 
 # %% ../nbs/02_features.ipynb #e4a07618
 def build_features(
-    inputs: Inputs, universe_size: int = 500, earlier: pd.DataFrame | None = None, latest: bool = False
+    inputs: Inputs,
+    universe_size: int = 500,
+    earlier: pd.DataFrame | None = None,
+    latest: bool = False,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row per eligible stock and month with its raw features, and the market's history that they are scored against.
 
@@ -80,7 +100,9 @@ def build_features(
     history = market_history(market, dates)
     if earlier is not None:
         earlier = earlier[earlier.index < grid.calendar[0].replace(day=1)]
-        history = pd.concat([earlier, history[~history.index.to_period("M").isin(earlier.index.to_period("M"))]])
+        history = pd.concat(
+            [earlier, history[~history.index.to_period("M").isin(earlier.index.to_period("M"))]]
+        )
 
     points = grid.points(dates[-1:] if latest else dates)
     large = select_large(grid, points, universe_size)
@@ -90,7 +112,9 @@ def build_features(
     eligible = ~np.isnan(values.sum(axis=1))
     points, values = points[eligible], values[eligible]
 
-    rows = grid.frame(points).assign(large=large[eligible], next_return=next_month_return(grid, points))
+    rows = grid.frame(points).assign(
+        large=large[eligible], next_return=next_month_return(grid, points)
+    )
     state = history.reindex(grid.calendar).to_numpy()[points.day]
     blocks = [
         pd.DataFrame(values, columns=STOCK_FEATURES, copy=False),
@@ -99,7 +123,9 @@ def build_features(
     return pd.concat([rows, *blocks], axis=1), history
 
 # %% ../nbs/02_features.ipynb #8811cdac
-def make_sample(features: pd.DataFrame, history: pd.DataFrame, sample: str = "large", clip: float = 5) -> Sample:
+def make_sample(
+    features: pd.DataFrame, history: pd.DataFrame, sample: str = "large", clip: float = 5
+) -> Sample:
     """The scored inputs and labels of the `large` or `all` sample."""
     if sample == "large":
         features = features[features["large"]]
@@ -112,7 +138,7 @@ def make_sample(features: pd.DataFrame, history: pd.DataFrame, sample: str = "la
     for month in date_slices(dates):
         x[month, : len(STOCK_FEATURES)] = zscore(raw[month], dates[month], clip)
         x[month, len(STOCK_FEATURES) :] = state.loc[dates[month.start]]
-    return Sample(rows, x)
+    return Sample(rows, x, tuple(FEATURES))
 
 # %% ../nbs/02_features.ipynb #9936d919
 PUBLISHED_SPLITS = Splits("1965-01", "1982-12", "1989-12")
@@ -122,7 +148,11 @@ FEWEST_MONTHS, FEWEST_STOCKS = 12, 10
 
 def _count_by_date(features: pd.DataFrame) -> pd.Series:
     """How many large stocks with a next month's return each formation day has."""
-    return features.loc[features["large"] & features["next_return"].notna(), "date"].value_counts().sort_index()
+    return (
+        features.loc[features["large"] & features["next_return"].notna(), "date"]
+        .value_counts()
+        .sort_index()
+    )
 
 
 def _default_splits(counts: pd.Series, settings: Settings, source: str) -> Splits:
@@ -133,9 +163,15 @@ def _default_splits(counts: pd.Series, settings: Settings, source: str) -> Split
         return PUBLISHED_SPLITS
 
     def month_at(share: float, months: pd.Series) -> str:
-        return months.index[np.searchsorted(months.cumsum(), share * months.sum())] if len(months) else counts.index[-1]
+        return (
+            months.index[np.searchsorted(months.cumsum(), share * months.sum())]
+            if len(months)
+            else counts.index[-1]
+        )
 
-    train_end = settings.train_end or month_at(45 / 65, counts[: settings.validation_end or month_at(0.65, counts)])
+    train_end = settings.train_end or month_at(
+        45 / 65, counts[: settings.validation_end or month_at(0.65, counts)]
+    )
     return Splits(counts.index[0], train_end, month_at(20 / 55, counts[counts.index > train_end]))
 
 
@@ -185,12 +221,19 @@ def load_market(run: Run) -> pd.Series:
     return run.read("data/market.parquet").set_index("date")["ret"]
 
 
-def load_sample(run: Run, clip: float, sample: str = "large", dates: pd.Index | None = None) -> Sample:
+def load_sample(
+    run: Run, clip: float, sample: str = "large", dates: pd.Index | None = None
+) -> Sample:
     """A sample from the stored feature table, for all formation days or for some."""
-    filters = [("large", "==", True)] * (sample == "large") + ([] if dates is None else [("date", "in", list(dates))])
+    filters = [("large", "==", True)] * (sample == "large") + (
+        [] if dates is None else [("date", "in", list(dates))]
+    )
     columns = ["date", "id", "large", "next_return", *STOCK_FEATURES]
     return make_sample(
-        run.read("data/features.parquet", columns=columns, filters=filters or None), load_history(run), sample, clip
+        run.read("data/features.parquet", columns=columns, filters=filters or None),
+        load_history(run),
+        sample,
+        clip,
     )
 
 # %% ../nbs/02_features.ipynb #8e2f8af2
@@ -200,5 +243,7 @@ def signals(inputs: Inputs, settings: Settings) -> dict[str, pd.DataFrame]:
     tables = {"features": features.drop(columns="next_return")}
     for name in SAMPLES:
         sample = make_sample(features, history, name, settings.clip)
-        tables[f"scores ({name})"] = sample.rows[["date", "id"]].join(pd.DataFrame(sample.x, columns=FEATURES))
+        tables[f"scores ({name})"] = sample.rows[["date", "id"]].join(
+            pd.DataFrame(sample.x, columns=FEATURES)
+        )
     return tables

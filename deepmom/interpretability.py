@@ -14,8 +14,8 @@ from scipy.special import logit
 
 from .ensemble import Candidates
 from .features import FEATURES, MARKET_FEATURES, STOCK_FEATURES
-from .lib.derivatives import input_gradients, mean_hessian
 from .lib.networks import Fit
+from .lib.networks.derivatives import input_gradients, mean_hessian
 from .lib.samples import Sample, date_slices
 from .lib.workers import map_threads
 
@@ -62,7 +62,11 @@ def differentiate(
 
     months = map_threads(one_month, date_slices(test.rows["date"]), "Differentiating")
     gradients, unsigned, signed = zip(*months, strict=True)
-    return Derivatives(pd.DataFrame(np.concatenate(gradients), columns=FEATURES), np.array(unsigned), np.array(signed))
+    return Derivatives(
+        pd.DataFrame(np.concatenate(gradients), columns=FEATURES),
+        np.array(unsigned),
+        np.array(signed),
+    )
 
 
 def to_table(hessians: np.ndarray) -> pd.DataFrame:
@@ -77,6 +81,13 @@ def nonlinearity(test: Sample, probability: np.ndarray) -> pd.Series:
     def unexplained(rows: slice) -> float:
         design = np.column_stack([np.ones(rows.stop - rows.start), test.x[rows, : MARKET.start]])
         enough = len(design) > 1.25 * design.shape[1] and np.ptp(probability[rows]) > 0
-        return 1 - OLS(logit(probability[rows]), design, hasconst=True).fit().rsquared if enough else np.nan
+        return (
+            1 - OLS(logit(probability[rows]), design, hasconst=True).fit().rsquared
+            if enough
+            else np.nan
+        )
 
-    return pd.Series(map_threads(unexplained, date_slices(test.rows["date"]), "Regressing"), test.rows["date"].unique())
+    return pd.Series(
+        map_threads(unexplained, date_slices(test.rows["date"]), "Regressing"),
+        test.rows["date"].unique(),
+    )

@@ -17,16 +17,20 @@ from .features import STOCK_FEATURES
 from .interpretability import differentiate, to_table
 from .lib.portfolios import rank_ic, sort_portfolios
 from .lib.settings import Settings
-from .lib.simulated_returns import PLANTED_PAIR, PLANTED_SIGN
 from .lib.simulator import simulate_market
+from .lib.simulator.simulated_returns import PLANTED_PAIR, PLANTED_SIGN
 
 # %% ../nbs/09_known_truth.ipynb #2c496abd
 @dataclass(frozen=True)
 class Experiment:
     """What the pipeline found in the test months of one simulated market."""
 
-    months: pd.DataFrame  # the rank IC of the `truth`, the `network` and the `logistic` model; the decile `long_short`
-    hessian: pd.DataFrame  # the mean Hessian of the ensemble's logit: stock features by market features
+    months: (
+        pd.DataFrame
+    )  # the rank IC of the `truth`, the `network` and the `logistic` model; the decile `long_short`
+    hessian: (
+        pd.DataFrame
+    )  # the mean Hessian of the ensemble's logit: stock features by market features
     interaction_share: float  # of the variance of expected returns across stocks
 
 
@@ -34,21 +38,32 @@ def run_experiment(settings: Settings, seed: int, signal: float) -> Experiment:
     """Simulate a market with `signal` times the planted effects, and study it as if it were real."""
     market = simulate_market(settings.truth_stocks, settings.truth_years, seed, signal)
     search = {"trials": settings.truth_trials, "random_trials": (settings.truth_trials + 1) // 2}
-    defaults = {"train_start": None, "train_end": None, "validation_end": None, "universe_size": 500}
+    defaults = {
+        "train_start": None,
+        "train_end": None,
+        "validation_end": None,
+        "universe_size": 500,
+    }
     study = fit_study(market.inputs, settings.replace(**search, **defaults))
 
     large, splits = study.large, study.splits
     test = large.part(splits, "test")
     rows = study.predictions.merge(market.truth, "left", ["date", "id"])
     rows = rows.rename(columns={"expected_return": "truth", "probability": "network"})
-    rows["logistic"] = predict_logistic(large.part(splits, "train"), large.part(splits, "validation"), test.x)
+    rows["logistic"] = predict_logistic(
+        large.part(splits, "train"), large.part(splits, "validation"), test.x
+    )
     months = pd.DataFrame({name: rank_ic(rows, name) for name in ("truth", "network", "logistic")})
     months["long_short"] = sort_portfolios(rows, "network", 10)["long_short"].to_numpy()
 
     some = test[np.arange(len(test)) % 10 == 0]  # a mean needs no more, and Hessians are dear
-    hessian = to_table(differentiate(study.search.candidates, study.weights, some).unsigned).loc[STOCK_FEATURES]
+    hessian = to_table(differentiate(study.search.candidates, study.weights, some).unsigned).loc[
+        STOCK_FEATURES
+    ]
     variance = rows.groupby("date")[["interaction", "truth"]].var().mean()
-    return Experiment(months, hessian, variance["interaction"] / variance["truth"] if signal else np.nan)
+    return Experiment(
+        months, hessian, variance["interaction"] / variance["truth"] if signal else np.nan
+    )
 
 # %% ../nbs/09_known_truth.ipynb #4412e4e0
 def rank_planted(hessian: pd.DataFrame) -> int:
@@ -58,4 +73,7 @@ def rank_planted(hessian: pd.DataFrame) -> int:
 
 def finds_planted(hessian: pd.DataFrame) -> bool:
     """Whether the planted pair has its sign and is among the largest 5% of entries."""
-    return bool(np.sign(hessian.loc[PLANTED_PAIR]) == PLANTED_SIGN and rank_planted(hessian) <= 0.05 * hessian.size)
+    return bool(
+        np.sign(hessian.loc[PLANTED_PAIR]) == PLANTED_SIGN
+        and rank_planted(hessian) <= 0.05 * hessian.size
+    )

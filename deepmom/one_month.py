@@ -17,16 +17,16 @@ import pandas as pd
 from tqdm import tqdm
 
 from .features import build_features
+from .lib.learning.rolling import Rolling
 from .lib.market import market_returns, on_calendar
-from .lib.month_signals import SIGNALS, month_signals
 from .lib.networks import Network
 from .lib.panel import Inputs
 from .lib.portfolios import sort_portfolios
-from .lib.rolling import Rolling
 from .lib.samples import SAMPLES, zscore
 from .lib.settings import Settings
 from .lib.windows import Grid
 from .lib.workers import map_threads, train_many
+from .lib.zoo.month_signals import SIGNALS, month_signals
 
 # %% ../nbs/10_one_month.ipynb #4bb733ef
 COMBINATION = "spycorr+smax"
@@ -58,16 +58,27 @@ def active(returns: np.ndarray, dates: pd.Series) -> np.ndarray:
     return returns - pd.DataFrame(returns).groupby(dates.to_numpy()).transform("mean").to_numpy()
 
 
-def describe_months(grid: Grid, rows: pd.DataFrame, market: pd.Series, index: pd.Series | None) -> Months:
+def describe_months(
+    grid: Grid, rows: pd.DataFrame, market: pd.Series, index: pd.Series | None
+) -> Months:
     """The signals and network inputs of those `rows`, in order of date and id, whose month has enough returns."""
     points = grid.points(pd.DatetimeIndex(rows["date"].unique()))
     wanted = pd.MultiIndex.from_frame(rows[["date", "id"]])
     points = points[pd.MultiIndex.from_frame(grid.frame(points)).isin(wanted)]
     market = on_calendar(market, grid.calendar)
-    found = month_signals(grid, points, market if index is None else on_calendar(index, grid.calendar))
+    found = month_signals(
+        grid, points, market if index is None else on_calendar(index, grid.calendar)
+    )
     enough = found["ret"].notna().to_numpy()
-    rows = rows[["date", "id", "next_return"]].reset_index(drop=True).join(found)[enough].reset_index(drop=True)
-    rows = rows.assign(**{name: combine(rows[name.split("+")], rows["date"]) for name in COMBINATIONS})
+    rows = (
+        rows[["date", "id", "next_return"]]
+        .reset_index(drop=True)
+        .join(found)[enough]
+        .reset_index(drop=True)
+    )
+    rows = rows.assign(
+        **{name: combine(rows[name.split("+")], rows["date"]) for name in COMBINATIONS}
+    )
 
     points = points[enough]
     total = grid.trailing(points, grid.ret, DAYS)
@@ -112,12 +123,20 @@ def roll(sample: Months, blocks: tuple[str, ...], settings: Settings) -> Rolling
 def score_months(samples: dict[str, Months], settings: Settings) -> dict[str, pd.DataFrame]:
     """Each sample's rows with every network's prediction, NaN until five years have been earned."""
     rolling = {
-        blocks: roll(samples["large"], blocks, settings) for blocks in {blocks for _, blocks in DESIGNS.values()}
+        blocks: roll(samples["large"], blocks, settings)
+        for blocks in {blocks for _, blocks in DESIGNS.values()}
     }
-    jobs = (job for hidden, blocks in DESIGNS.values() for job in rolling[blocks].jobs(make_network(hidden)))
+    jobs = (
+        job
+        for hidden, blocks in DESIGNS.values()
+        for job in rolling[blocks].jobs(make_network(hidden))
+    )
     count = sum(len(rolling[blocks].windows) for _, blocks in DESIGNS.values())
     trained = iter(train_many(tqdm(jobs, "One-month networks", count, delay=2, leave=False)))
-    fits = {design: list(islice(trained, len(rolling[blocks].windows))) for design, (_, blocks) in DESIGNS.items()}
+    fits = {
+        design: list(islice(trained, len(rolling[blocks].windows)))
+        for design, (_, blocks) in DESIGNS.items()
+    }
 
     def predict(sample: Months, design: str) -> np.ndarray:
         blocks = DESIGNS[design][1]
@@ -127,28 +146,41 @@ def score_months(samples: dict[str, Months], settings: Settings) -> dict[str, pd
     for name, sample in samples.items():
         predicted = map_threads(partial(predict, sample), list(DESIGNS), "Predicting")
         scored[name] = sample.rows.assign(**dict(zip(DESIGNS, predicted, strict=True)))
-    for rows in scored.values():  # the network is bought at its high end, and the combination at its low end
+    for rows in (
+        scored.values()
+    ):  # the network is bought at its high end, and the combination at its low end
         rows[BLEND] = combine(rows[[NETWORK, COMBINATION]] * [1, -1], rows["date"])
     return scored
 
 # %% ../nbs/10_one_month.ipynb #d6b92068
-def run_study(inputs: Inputs, features: pd.DataFrame, settings: Settings) -> dict[str, pd.DataFrame]:
+def run_study(
+    inputs: Inputs, features: pd.DataFrame, settings: Settings
+) -> dict[str, pd.DataFrame]:
     """By sample, each stock-month's signals, combinations and predictions. `features` says who is in a sample."""
     grid = Grid(inputs.panel)
-    market, members = market_returns(grid, inputs.market), {"large": features[features["large"]], "all": features}
+    market, members = (
+        market_returns(grid, inputs.market),
+        {"large": features[features["large"]], "all": features},
+    )
     return score_months(
-        {name: describe_months(grid, members[name], market, inputs.index) for name in SAMPLES}, settings
+        {name: describe_months(grid, members[name], market, inputs.index) for name in SAMPLES},
+        settings,
     )
 
 
 def quintile_spreads(rows: pd.DataFrame) -> pd.DataFrame:
     """By month earned, every signal's top quintile less its bottom quintile."""
     rows, names = rows.astype({"id": "category"}), rows.columns.drop(["date", "id", "next_return"])
-    spreads = map_threads(lambda name: sort_portfolios(rows, name, 5)["long_short"], list(names), "Sorting")
+    spreads = map_threads(
+        lambda name: sort_portfolios(rows, name, 5)["long_short"], list(names), "Sorting"
+    )
     return pd.concat(spreads, axis=1, keys=names).rename_axis(columns="signal")
 
 
 def signals(inputs: Inputs, settings: Settings) -> dict[str, pd.DataFrame]:
     """Every signal and prediction, for the look-ahead audit."""
     scored = run_study(inputs, build_features(inputs, settings.universe_size)[0], settings)
-    return {f"one-month signals ({name})": rows.drop(columns="next_return") for name, rows in scored.items()}
+    return {
+        f"one-month signals ({name})": rows.drop(columns="next_return")
+        for name, rows in scored.items()
+    }

@@ -15,14 +15,14 @@ import pandas as pd
 from tqdm import tqdm
 
 from .features import HORIZONS, STOCK_FEATURES
-from .lib.layers import hold_layers, leg_by_month
 from .lib.market import market_returns, on_calendar
-from .lib.pair_models import QUARTER, PairModel, fit_models, model_on
 from .lib.pairs import log_probabilities, pair_accuracy, pick_legs, rank_factors
+from .lib.pairs.pair_models import QUARTER, PairModel, fit_models, model_on
+from .lib.pairs.sectors import in_sectors
 from .lib.panel import YEAR, Inputs
-from .lib.risk_parity import hrp_weights
+from .lib.portfolios.layers import hold_layers, leg_by_month
+from .lib.portfolios.risk_parity import hrp_weights
 from .lib.samples import date_slices, select_large
-from .lib.sectors import in_sectors
 from .lib.settings import Settings
 from .lib.styles import Facts
 from .lib.windows import Grid, Points
@@ -47,7 +47,9 @@ def select_universe(inputs: Inputs, grid: Grid, days: np.ndarray, settings: Sett
     else:
         points = points[select_large(grid, points, settings.universe_size)]
     if settings.excluded_sectors:
-        points = points[~in_sectors(Facts(inputs, grid, points).category("sector"), settings.excluded_sectors)]
+        points = points[
+            ~in_sectors(Facts(inputs, grid, points).category("sector"), settings.excluded_sectors)
+        ]
     if inputs.corporate_actions is not None:
         barred = pd.MultiIndex.from_frame(inputs.corporate_actions[["date", "id"]])
         points = points[~pd.MultiIndex.from_frame(grid.frame(points)).isin(barred)]
@@ -67,7 +69,9 @@ def latest_values(table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     """For `rows` in order of date, each stock's latest values in a table of `date`, `id` and factors."""
     keys = {"date": "datetime64[us]", "id": "str"}
     table, stale = table.astype(keys).sort_values("date", kind="stable"), pd.Timedelta(days=92)
-    return pd.merge_asof(rows.astype(keys), table, "date", by="id", tolerance=stale).drop(columns=list(keys))
+    return pd.merge_asof(rows.astype(keys), table, "date", by="id", tolerance=stale).drop(
+        columns=list(keys)
+    )
 
 
 def rank_universe(inputs: Inputs, grid: Grid, days: np.ndarray, settings: Settings) -> Ranked:
@@ -83,7 +87,9 @@ def rank_universe(inputs: Inputs, grid: Grid, days: np.ndarray, settings: Settin
     ]
     if inputs.extra_factors is not None:
         tables.append(latest_values(inputs.extra_factors, grid.frame(points)).add_prefix("extra_"))
-    columns = {str(name): values.to_numpy(float) for table in tables for name, values in table.items()}
+    columns = {
+        str(name): values.to_numpy(float) for table in tables for name, values in table.items()
+    }
     return Ranked(points, rank_factors(list(columns.values()), points.day), list(columns))
 
 # %% ../nbs/13_pairwise.ipynb #76cb9f8f
@@ -152,9 +158,16 @@ def signals(inputs: Inputs, settings: Settings) -> dict[str, pd.DataFrame]:
 def hold_legs(grid: Grid, picked: Points, weights: np.ndarray) -> pd.DataFrame:
     """By month: the returns `long`, `short` (of the stocks sold) and `long_short`, and the weight `traded` in both."""
     long, short = (
-        leg_by_month(hold_layers(grid, picked[leg], abs(weights[leg]))) for leg in (weights > 0, weights < 0)
+        leg_by_month(hold_layers(grid, picked[leg], abs(weights[leg])))
+        for leg in (weights > 0, weights < 0)
     )
-    legs = pd.DataFrame({"long": long["return"], "short": short["return"], "traded": long["traded"] + short["traded"]})
+    legs = pd.DataFrame(
+        {
+            "long": long["return"],
+            "short": short["return"],
+            "traded": long["traded"] + short["traded"],
+        }
+    )
     return legs.assign(long_short=legs["long"] - legs["short"]).dropna()
 
 
@@ -167,7 +180,11 @@ def equal_weights(weights: pd.DataFrame) -> np.ndarray:
 def assess(study: Study) -> tuple[pd.Series, pd.DataFrame]:
     """By training date from the first fit on: pair accuracy, and each factor's rank correlation with log P(best)."""
     quarters, first = study.quarters, study.models[0].day
-    tested = [rows for rows in date_slices(quarters.points.day) if quarters.points.day[rows.start] >= first]
+    tested = [
+        rows
+        for rows in date_slices(quarters.points.day)
+        if quarters.points.day[rows.start] >= first
+    ]
     tested = [rows for rows in tested if rows.stop - rows.start > 1]
 
     def one_date(rows: slice) -> tuple[float, np.ndarray]:
@@ -175,7 +192,9 @@ def assess(study: Study) -> tuple[pd.Series, pd.DataFrame]:
         matrix = model_on(study.models, quarters.points.day[rows.start]).matrix(ranks)
         score = rank_factors([log_probabilities(matrix)[0]], np.zeros(len(ranks)))[:, 0]
         lengths = np.linalg.norm(ranks, axis=0) * np.linalg.norm(score)
-        return pair_accuracy(matrix, study.outcome[rows]), score @ ranks / np.where(lengths > 0, lengths, np.nan)
+        return pair_accuracy(matrix, study.outcome[rows]), score @ ranks / np.where(
+            lengths > 0, lengths, np.nan
+        )
 
     dates = study.grid.calendar[quarters.points.day[[rows.start for rows in tested]]]
     found = map_threads(one_date, tested, "Pair accuracy")

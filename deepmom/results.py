@@ -42,7 +42,9 @@ def span(returns: pd.Series, factors: pd.DataFrame, overlap: int = 0) -> pd.Data
     """Alpha (percent a year), loadings and adjusted R squared, above their t-statistics."""
     fit = regress(returns, factors, overlap)
     estimates = fit.params.mask(fit.params.index == "alpha", 1200 * fit.params)
-    table = pd.DataFrame([estimates, fit.tvalues], [returns.name, "t"]).rename(columns={"alpha": "Alpha"})
+    table = pd.DataFrame([estimates, fit.tvalues], [returns.name, "t"]).rename(
+        columns={"alpha": "Alpha"}
+    )
     return table.assign(**{"Adj. R²": [fit.rsquared_adj, np.nan]})
 
 
@@ -59,7 +61,9 @@ def joint_test(returns: pd.DataFrame, factors: pd.DataFrame) -> tuple[float, flo
     return statistic, float(chi2.sf(statistic, np.linalg.matrix_rank(covariance, hermitian=True)))
 
 # %% ../nbs/05_results.ipynb #467b4691
-def choose_factors(given: pd.DataFrame | None, own: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+def choose_factors(
+    given: pd.DataFrame | None, own: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The main factors and any further ones, over the months of `own`, which holds the two stand-ins."""
     given = own[[]] if given is None else given.to_period("M").reindex(own.index)
     given = given.drop(columns=["RF", "SMB3"], errors="ignore")
@@ -67,4 +71,6 @@ def choose_factors(given: pd.DataFrame | None, own: pd.DataFrame) -> tuple[pd.Da
     main = given.join(own.drop(columns=given.columns, errors="ignore")).filter(FACTORS)
     main = main.rename(columns={name: f"Own {name}" for name in own if name not in given})
     further = given.drop(columns=FACTORS, errors="ignore")
-    return main, further if len(main.join(further).dropna()) >= main.shape[1] + further.shape[1] + 4 else further[[]]
+    return main, further if len(main.join(further).dropna()) >= main.shape[1] + further.shape[
+        1
+    ] + 4 else further[[]]

@@ -14,10 +14,10 @@ from .baselines import members_of, retrain, teach
 from .ensemble import Study, fit_study, predict
 from .lib.panel import Inputs, month_earned
 from .lib.portfolios import assign_side
+from .lib.portfolios.trading import buffer_side, is_member
 from .lib.samples import measure_size, next_month_return
 from .lib.settings import Settings
 from .lib.statistics import sharpe_ratio, skewness
-from .lib.trading import buffer_side, is_member
 from .lib.windows import Grid
 
 # %% ../nbs/08_robustness.ipynb #2e300972
@@ -32,7 +32,9 @@ def add_trading_facts(rows: pd.DataFrame, panel: pd.DataFrame) -> pd.DataFrame:
 # %% ../nbs/08_robustness.ipynb #053f37ef
 def predict_with_seeds(study: Study, settings: Settings) -> pd.DataFrame:
     """The test probabilities under each of `refit_seeds` new seeds."""
-    lessons = dict.fromkeys(range(1, settings.refit_seeds + 1), teach(study, members_of(study.weights)))
+    lessons = dict.fromkeys(
+        range(1, settings.refit_seeds + 1), teach(study, members_of(study.weights))
+    )
     test = study.large.part(study.splits, "test")
     return pd.DataFrame(
         {
@@ -62,7 +64,9 @@ def signals(inputs: Inputs, settings: Settings) -> dict[str, pd.DataFrame]:
 def earns_flagged(rows: pd.DataFrame, flagged: pd.DataFrame) -> np.ndarray:
     """Whether each row's next month holds one of its stock's `flagged` days."""
     suspect = [flagged["id"].astype(str), flagged["date"].dt.to_period("M")]
-    return pd.MultiIndex.from_arrays([rows["id"], month_earned(rows["date"])]).isin(pd.MultiIndex.from_arrays(suspect))
+    return pd.MultiIndex.from_arrays([rows["id"], month_earned(rows["date"])]).isin(
+        pd.MultiIndex.from_arrays(suspect)
+    )
 
 # %% ../nbs/08_robustness.ipynb #08cb6d0a
 def sharpe_hurdle(tried: np.ndarray) -> float:

@@ -14,20 +14,24 @@ from tempfile import TemporaryDirectory
 from .lib.networks import Examples, Fit
 from .lib.runs import Run
 from .lib.search import Protocol, Search, run_search
+from .lib.search.trial_log import unpack_fits
 from .lib.settings import Settings
-from .lib.trial_log import unpack_fits
 
 # %% ../nbs/03_tuning.ipynb #a418a45f
 PROTOCOL = [field.name for field in fields(Protocol)]
 SEARCH_SETTINGS = [*PROTOCOL, "trials", "candidates"]
 
 
-def tune(training: Examples, validation: Examples, settings: Settings, folder: str | Path | None = None) -> Search:
+def tune(
+    training: Examples, validation: Examples, settings: Settings, folder: str | Path | None = None
+) -> Search:
     """Search the priors. With a `folder`, the search shows its progress, keeps its log there and can be resumed."""
     protocol = Protocol(**{key: getattr(settings, key) for key in PROTOCOL})
     with TemporaryDirectory() if folder is None else nullcontext(folder) as home:
         sizes = settings.trials, settings.candidates
-        return run_search(training, validation, protocol, *sizes, Path(home), progress=folder is not None)
+        return run_search(
+            training, validation, protocol, *sizes, Path(home), progress=folder is not None
+        )
 
 # %% ../nbs/03_tuning.ipynb #fdc21841
 def load_candidates(run: Run) -> dict[int, list[Fit]]:

@@ -63,7 +63,9 @@ def test_logistic_regression_matches_statsmodels(monkeypatch):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(2000, 3))
     sample = Sample(pd.DataFrame({"label": x[:, 0] + rng.logistic(size=2000) > 0.3}), x)
-    monkeypatch.setattr(baselines, "PENALTIES", (1e4, 1e-6, 1e2))  # validation must pick the one that is no penalty
+    monkeypatch.setattr(
+        baselines, "PENALTIES", (1e4, 1e-6, 1e2)
+    )  # validation must pick the one that is no penalty
     expected = sm.Logit(sample.y, sm.add_constant(x)).fit(disp=False).predict()
     assert baselines.predict_logistic(sample, sample, x) == pytest.approx(expected, abs=1e-3)
 
@@ -71,7 +73,9 @@ def test_logistic_regression_matches_statsmodels(monkeypatch):
 def test_the_unfitted_scores_are_what_their_names_say(market, study, settings):
     scores = baselines.score_variants(study, settings)
     row, panel = scores.iloc[100], market.inputs.panel
-    past = 1 + panel.loc[(panel["id"] == row["id"]) & (panel["date"] <= row["date"]), "ret"].to_numpy()
+    past = (
+        1 + panel.loc[(panel["id"] == row["id"]) & (panel["date"] <= row["date"]), "ret"].to_numpy()
+    )
     assert row["momentum"] == pytest.approx(past[-252:-21].prod() - 1)
     assert row["reversal"] == pytest.approx(1 - past[-21:].prod())
     x = study.large.part(study.splits, "test").x
@@ -92,8 +96,12 @@ def test_each_refit_stops_on_the_last_36_earned_months(study, settings, jobs):
     earned = month_earned(labelled.rows["date"])
     windows = {len(job.training): job for job in jobs}.values()
     for year, job in zip(range(1999, 2004), windows, strict=True):
-        assert np.array_equal(job.training.x, labelled.x[(earned.year >= 1994) & (earned.year <= year - 3)])
-        assert np.array_equal(job.validation.x, labelled.x[(earned.year > year - 3) & (earned.year <= year)])
+        assert np.array_equal(
+            job.training.x, labelled.x[(earned.year >= 1994) & (earned.year <= year - 3)]
+        )
+        assert np.array_equal(
+            job.validation.x, labelled.x[(earned.year > year - 3) & (earned.year <= year)]
+        )
 
 
 def test_other_seeds_give_other_predictions(study, settings, jobs):
@@ -108,9 +116,13 @@ def test_nothing_looks_ahead(chapter, market, settings, jobs):
     assert find_leaks(partial(chapter.signals, settings=settings), market.inputs, dates) == []
 
 
-def test_a_refit_that_takes_in_the_month_being_predicted_is_caught(market, settings, jobs, monkeypatch):
+def test_a_refit_that_takes_in_the_month_being_predicted_is_caught(
+    market, settings, jobs, monkeypatch
+):
     honest = baselines.expanding_window
-    monkeypatch.setattr(baselines, "expanding_window", lambda rows, day: honest(rows, day + pd.Timedelta(days=1)))
+    monkeypatch.setattr(
+        baselines, "expanding_window", lambda rows, day: honest(rows, day + pd.Timedelta(days=1))
+    )
     dates = audit_dates(market.inputs, settings.validation_end, count=1)
     leaks = find_leaks(partial(baselines.signals, settings=settings), market.inputs, dates)
     assert {leak.column for leak in leaks} == {"refit"}

@@ -18,7 +18,9 @@ def test_the_section_gets_every_fact_from_the_barest_input(market):
     facts = summarise(inputs, report)
     used = re.findall(r"\\(?:val|when)\{(\w+)\}", (PROJECT / "paper/sections/data.tex").read_text())
     assert {*used, "survivorship"} == {*facts, "data_name", "data_statement"}
-    assert not any(facts[key] for key in ("simulated", "data_has_prices", "data_has_market", "survivorship"))
+    assert not any(
+        facts[key] for key in ("simulated", "data_has_prices", "data_has_market", "survivorship")
+    )
     assert len(tabulate_findings(report)) == 9 and len(plot_coverage(report).axes) == 2
 
 

@@ -28,12 +28,14 @@ def test_monthly_weights_match_a_fresh_naive_selection(seed, candidates, steps):
 
     assert list(weights.index) == list(dates.unique()[4:])
     for day, ours in weights.iterrows():
-        known = (dates >= "2000-02-01") & (dates < day) & ~np.isnan(labels)  # January's formation is training
+        known = (
+            (dates >= "2000-02-01") & (dates < day) & ~np.isnan(labels)
+        )  # January's formation is training
         np.testing.assert_allclose(ours, naive_weights(probabilities[known], labels[known], steps))
 
 
 def test_the_selection_path_is_the_cross_entropy():
-    from deepmom.lib.selection import Selector
+    from deepmom.lib.search.selection import Selector
 
     rng = np.random.default_rng(0)
     probabilities, labels = rng.random((1001, 4)), rng.integers(2, size=1001)

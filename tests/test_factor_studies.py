@@ -24,14 +24,20 @@ def inputs():
 def test_nothing_looks_ahead(study, inputs, tiny):
     late = inputs.panel.assign(open=inputs.panel["open"].where(inputs.panel["date"] > "1996-07"))
     assert (
-        find_leaks(partial(study.signals, settings=tiny), replace(inputs, panel=late), [pd.Timestamp("1996-05-31")])
+        find_leaks(
+            partial(study.signals, settings=tiny),
+            replace(inputs, panel=late),
+            [pd.Timestamp("1996-05-31")],
+        )
         == []
     )
 
 
 def test_the_audit_sees_every_factor_and_forecast(inputs, tiny):
     factors = factor_mining.signals(inputs, tiny)["factors"]
-    assert {*STYLES, *ALPHAS, *factor_mining.FITTED, "macro_growth"} <= set(factors) and factors.count().all()
+    assert {*STYLES, *ALPHAS, *factor_mining.FITTED, "macro_growth"} <= set(
+        factors
+    ) and factors.count().all()
     assert list(factor_model.signals(inputs, tiny)) == [
         "exposures",
         "forecasts from fundamental",
@@ -49,12 +55,20 @@ def test_returns_alone_give_a_price_model(inputs):
 
 def test_the_model_explains_excess_returns(inputs):
     rows = factor_mining.large_rows(build_features(inputs)[0])
-    gap = (rows["next_return"] - factor_model.exposure_table(inputs, rows)["next_return"]).groupby(rows["date"]).mean()
+    gap = (
+        (rows["next_return"] - factor_model.exposure_table(inputs, rows)["next_return"])
+        .groupby(rows["date"])
+        .mean()
+    )
     assert gap["1995-06-30"] == pytest.approx(inputs.factors.loc["1995-07-31", "RF"])
 
 
 def test_a_handful_of_statements_gives_no_factor_and_no_model(inputs, tiny):
-    few = inputs.fundamentals[inputs.fundamentals["id"].isin(inputs.fundamentals["id"].unique()[:8])]
+    few = inputs.fundamentals[
+        inputs.fundamentals["id"].isin(inputs.fundamentals["id"].unique()[:8])
+    ]
     factors = factor_mining.signals(replace(inputs, fundamentals=few), tiny)["factors"]
     assert factors["roa"].isna().all() and factors["volatility"].notna().all()
-    assert "forecasts from fundamental" not in factor_model.signals(replace(inputs, fundamentals=few), tiny)
+    assert "forecasts from fundamental" not in factor_model.signals(
+        replace(inputs, fundamentals=few), tiny
+    )

@@ -36,7 +36,11 @@ def inputs():
         ret = ret[rng.random(len(ret)) > 0.03]
         if name == "E":
             ret.iloc[-1] = -1
-        stocks.append(pd.DataFrame({"date": ret.index, "id": name, "ret": ret.to_numpy(), "market_cap": 1.0 * size}))
+        stocks.append(
+            pd.DataFrame(
+                {"date": ret.index, "id": name, "ret": ret.to_numpy(), "market_cap": 1.0 * size}
+            )
+        )
     return Inputs(pd.concat(stocks, ignore_index=True).astype({"id": "category"}), market)
 
 
@@ -48,8 +52,16 @@ def naive_features(returns, market):
         if len(y) < 0.8 * days or np.isnan(returns.iloc[-1]):
             return None
         fit, mom = sm.OLS(y, sm.add_constant(market[y.index].to_numpy())).fit(), (1 + y).prod() - 1
-        values = mom, *fit.params, np.sqrt(fit.mse_resid), np.sign(mom) * ((y < 0).mean() - (y > 0).mean())
-        row |= {f"{name}_{horizon}": v for name, v in zip(["mom", "alpha", "beta", "ivol", "fip"], values, strict=True)}
+        values = (
+            mom,
+            *fit.params,
+            np.sqrt(fit.mse_resid),
+            np.sign(mom) * ((y < 0).mean() - (y > 0).mean()),
+        )
+        row |= {
+            f"{name}_{horizon}": v
+            for name, v in zip(["mom", "alpha", "beta", "ivol", "fip"], values, strict=True)
+        }
     for horizon, days in MARKET_HORIZONS.items():
         window = market[: returns.index[-1]][-days:]
         row |= {f"mkt_ret_{horizon}": (1 + window).prod() - 1, f"mkt_vol_{horizon}": window.std()}
@@ -60,11 +72,19 @@ def naive_features(returns, market):
 def test_features_match_statsmodels_and_a_naive_loop(inputs, day):
     ours = build_features(inputs)[0].set_index(["date", "id"]).loc[day]
     wide = inputs.panel.pivot(index="date", columns="id", values="ret")
-    expected = {name: row for name in wide if (row := naive_features(wide.loc[:day, name], inputs.market)) is not None}
+    expected = {
+        name: row
+        for name in wide
+        if (row := naive_features(wide.loc[:day, name], inputs.market)) is not None
+    }
     assert list(ours.index) == list(expected)
-    np.testing.assert_allclose(ours[FEATURES], pd.DataFrame(expected).T[FEATURES], rtol=1e-8, atol=1e-11)
+    np.testing.assert_allclose(
+        ours[FEATURES], pd.DataFrame(expected).T[FEATURES], rtol=1e-8, atol=1e-11
+    )
     following = wide.loc[str(pd.Period(day, "M") + 1), list(expected)]
-    np.testing.assert_allclose(ours["next_return"], (1 + following).prod(min_count=1) - 1, atol=1e-12)
+    np.testing.assert_allclose(
+        ours["next_return"], (1 + following).prod(min_count=1) - 1, atol=1e-12
+    )
 
 
 def test_the_month_that_the_data_ends_in_is_not_evaluated(inputs):
@@ -85,26 +105,36 @@ def test_a_row_on_a_weekend_moves_no_window_and_keeps_its_return(inputs):
     split = pd.concat([panel[: monday + 1], panel[monday:]], ignore_index=True)
     split.loc[monday, ["date", "ret"]] = pd.Timestamp("2003-05-31"), 0.1
     split.loc[monday + 1, "ret"] = (1 + panel.loc[monday, "ret"]) / 1.1 - 1
-    pd.testing.assert_frame_equal(build_features(replace(inputs, panel=split))[0], build_features(inputs)[0])
+    pd.testing.assert_frame_equal(
+        build_features(replace(inputs, panel=split))[0], build_features(inputs)[0]
+    )
 
 
 def test_rescaling_adjusted_prices_changes_nothing(market):
     panel = market.inputs.panel[["date", "id", "ret", "close", "volume"]]
     factor = 2.0 ** (panel["id"].cat.codes % 7)
     rescaled = panel.assign(close=panel["close"] * factor, volume=panel["volume"] / factor)
-    pd.testing.assert_frame_equal(build_features(Inputs(rescaled), 50)[0], build_features(Inputs(panel), 50)[0])
+    pd.testing.assert_frame_equal(
+        build_features(Inputs(rescaled), 50)[0], build_features(Inputs(panel), 50)[0]
+    )
 
 
 def test_scores_and_labels_match_pandas(market):
     features, history = build_features(market.inputs, 50)
     sample, large = make_sample(features, history, clip=3), features[features["large"]]
     by_date = large.groupby("date")[STOCK_FEATURES]
-    scores = ((large[STOCK_FEATURES] - by_date.transform("mean")) / by_date.transform("std")).clip(-3, 3)
+    scores = ((large[STOCK_FEATURES] - by_date.transform("mean")) / by_date.transform("std")).clip(
+        -3, 3
+    )
     np.testing.assert_allclose(sample.x[:, :70], scores, atol=1e-5)
     day = sample.rows["date"].iloc[len(sample) // 2]
     past, rows = history[:day], sample[sample.rows["date"] == day]
-    np.testing.assert_allclose(rows.x[0, 70:], (past.iloc[-1] - past.mean()) / past.std(), atol=1e-5)
-    assert (rows.y == 1).tolist() == (rows.rows["next_return"] > rows.rows["next_return"].median()).tolist()
+    np.testing.assert_allclose(
+        rows.x[0, 70:], (past.iloc[-1] - past.mean()) / past.std(), atol=1e-5
+    )
+    assert (rows.y == 1).tolist() == (
+        rows.rows["next_return"] > rows.rows["next_return"].median()
+    ).tolist()
 
 
 def stock_months(first, last, stocks=20):
@@ -115,13 +145,20 @@ def stock_months(first, last, stocks=20):
 def test_default_splits():
     features = stock_months("1960-01-01", "2009-12-31")
     splits = choose_splits(features, load_settings())
-    shares = [splits.contains(part, features["date"]).mean() for part in ("train", "validation", "test")]
+    shares = [
+        splits.contains(part, features["date"]).mean() for part in ("train", "validation", "test")
+    ]
     np.testing.assert_allclose(shares, [0.45, 0.2, 0.35], atol=0.005)
     assert choose_splits(features, load_settings(), "crsp") == PUBLISHED_SPLITS
-    assert choose_splits(stock_months("1985-01-01", "2009-12-31"), load_settings(), "crsp") != PUBLISHED_SPLITS
+    assert (
+        choose_splits(stock_months("1985-01-01", "2009-12-31"), load_settings(), "crsp")
+        != PUBLISHED_SPLITS
+    )
 
 
-@pytest.mark.parametrize("given", [{"train_end": "2000-12"}, {"validation_end": "1975-12"}, {"train_start": "1990-01"}])
+@pytest.mark.parametrize(
+    "given", [{"train_end": "2000-12"}, {"validation_end": "1975-12"}, {"train_start": "1990-01"}]
+)
 @pytest.mark.parametrize("source", ["files", "crsp"])
 def test_one_given_split_is_completed_sensibly(given, source):
     features = stock_months("1960-01-01", "2009-12-31")
@@ -134,8 +171,16 @@ def test_one_given_split_is_completed_sensibly(given, source):
 @pytest.mark.parametrize(
     ("features", "given", "message"),
     [
-        (stock_months("2000-01-01", "2009-12-31"), {"validation_end": "2009-06"}, "test period has too few months"),
-        (stock_months("2000-01-01", "2009-12-31"), {"train_end": "1990-06"}, "train period has too few months"),
+        (
+            stock_months("2000-01-01", "2009-12-31"),
+            {"validation_end": "2009-06"},
+            "test period has too few months",
+        ),
+        (
+            stock_months("2000-01-01", "2009-12-31"),
+            {"train_end": "1990-06"},
+            "train period has too few months",
+        ),
         (stock_months("2000-01-01", "2009-12-31"), {"validation_end": "1990-06"}, "too few months"),
         (stock_months("2000-01-01", "2009-12-31", stocks=5), {}, "too few stocks"),
         (stock_months("2000-01-01", "2000-01-02"), {}, "too few months"),

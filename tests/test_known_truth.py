@@ -10,21 +10,25 @@ from deepmom.known_truth import finds_planted, rank_planted, run_experiment
 from deepmom.lib.files import PROJECT
 from deepmom.lib.networks import Fit
 from deepmom.lib.search import Search
-from deepmom.lib.simulated_returns import PLANTED_PAIR, PLANTED_SIGN
+from deepmom.lib.simulator.simulated_returns import PLANTED_PAIR, PLANTED_SIGN
 from deepmom.lib.statistics import significant_sign, t_statistic
 
 
 def product_network(sign):
     """A network built by hand whose logit is about `sign` times the planted pair's product."""
     kernel = np.zeros((len(FEATURES), 4), np.float32)
-    kernel[[FEATURES.index(name) for name in PLANTED_PAIR]] = 0.2 * np.array([[1, -1, 1, -1], [1, -1, -1, 1]])
+    kernel[[FEATURES.index(name) for name in PLANTED_PAIR]] = 0.2 * np.array(
+        [[1, -1, 1, -1], [1, -1, -1, 1]]
+    )
     last = sign * np.array([[1], [1], [-1], [-1]], np.float32)
     return Fit("silu", [kernel, np.zeros(4, np.float32), last, np.zeros(1, np.float32)], np.ones(1))
 
 
 @pytest.mark.parametrize("sign", [PLANTED_SIGN, -PLANTED_SIGN])
 def test_the_experiment_credits_a_network_that_knows_the_truth(sign, tiny, monkeypatch):
-    monkeypatch.setattr(ensemble, "tune", lambda *_: Search(pd.DataFrame(), {1: [product_network(sign)]}))
+    monkeypatch.setattr(
+        ensemble, "tune", lambda *_: Search(pd.DataFrame(), {1: [product_network(sign)]})
+    )
     experiment = run_experiment(tiny, seed=1, signal=1)
     ic = experiment.months.mean()
     assert rank_planted(experiment.hessian) == 1
@@ -37,6 +41,10 @@ def test_with_nothing_planted_the_paper_says_that_nothing_was_found(tiny):
     assert experiment.months["truth"].isna().all()
     sign = significant_sign(t_statistic(experiment.months["long_short"]))
     for section, key in {"results": "decile_sign", "known_truth": "truth_null_sign"}.items():
-        text = (PROJECT / "paper" / "sections" / f"{section}.tex").read_text(encoding="utf-8").replace("%\n", "")
+        text = (
+            (PROJECT / "paper" / "sections" / f"{section}.tex")
+            .read_text(encoding="utf-8")
+            .replace("%\n", "")
+        )
         wordings = re.search(rf"\\bysign{{{key}}}" + r"{([^{}]*)}" * 3, text).groups()
         assert re.search("(not |in)distinguishable from zero", wordings[1 - sign])

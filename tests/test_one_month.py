@@ -18,7 +18,9 @@ def features(market):
 @pytest.fixture(scope="module")
 def large(market, features):
     inputs = market.inputs
-    return describe_months(Grid(inputs.panel), features[features["large"]], inputs.market, inputs.index)
+    return describe_months(
+        Grid(inputs.panel), features[features["large"]], inputs.market, inputs.index
+    )
 
 
 def test_network_inputs_are_the_last_twenty_days_less_the_samples_mean(market, large):
@@ -27,8 +29,12 @@ def test_network_inputs_are_the_last_twenty_days_less_the_samples_mean(market, l
     wide = market.inputs.panel.pivot(index="date", columns="id", values="ret").loc[:day].tail(20)
     wide = wide[large.rows.loc[rows, "id"].tolist()]
     np.testing.assert_allclose(large.blocks["total"][rows], wide.T, atol=1e-7)
-    np.testing.assert_allclose(large.blocks["active"][rows], wide.sub(wide.mean(axis=1), axis=0).T, atol=1e-7)
-    np.testing.assert_allclose(large.blocks["market"][rows][0], market.inputs.market[wide.index], atol=1e-7)
+    np.testing.assert_allclose(
+        large.blocks["active"][rows], wide.sub(wide.mean(axis=1), axis=0).T, atol=1e-7
+    )
+    np.testing.assert_allclose(
+        large.blocks["market"][rows][0], market.inputs.market[wide.index], atol=1e-7
+    )
 
 
 def test_spreads_match_a_plain_sort(large):
@@ -40,7 +46,9 @@ def test_spreads_match_a_plain_sort(large):
         "spycorr+smax": ((parts - parts.mean()) / parts.std()).sum(axis=1),
     }.items():
         earned, share = month["next_return"].fillna(0), signal.rank() / len(month)
-        assert spreads.loc["1999-03", name] == pytest.approx(earned[share > 0.8].mean() - earned[share <= 0.2].mean())
+        assert spreads.loc["1999-03", name] == pytest.approx(
+            earned[share > 0.8].mean() - earned[share <= 0.2].mean()
+        )
 
 
 def test_the_market_stands_in_for_a_missing_index_but_not_for_a_late_one(market, features, large):
@@ -49,7 +57,9 @@ def test_the_market_stands_in_for_a_missing_index_but_not_for_a_late_one(market,
     without = describe_months(grid, rows, inputs.index, None).rows
     pd.testing.assert_series_equal(without["spycorr"], large.rows["spycorr"])
     late = describe_months(grid, rows, inputs.market, inputs.index["1995":]).rows
-    assert (late["spycorr+smax"].isna() == (late["date"] < "1995")).all() and late["smax"].notna().all()
+    assert (late["spycorr+smax"].isna() == (late["date"] < "1995")).all() and late[
+        "smax"
+    ].notna().all()
 
 
 def test_a_short_history_has_signals_and_no_predictions(market, tiny):
@@ -59,7 +69,10 @@ def test_a_short_history_has_signals_and_no_predictions(market, tiny):
 
 
 def test_nothing_known_on_a_refit_day_depends_on_the_future(market, tiny):
-    day, settings = pd.Timestamp("1995-12-29"), tiny.replace(universe_size=60, fits=1, max_epochs=2, refit_years=1)
+    day, settings = (
+        pd.Timestamp("1995-12-29"),
+        tiny.replace(universe_size=60, fits=1, max_epochs=2, refit_years=1),
+    )
     now = signals(truncate(market.inputs, day), settings)
     later = signals(scramble(truncate(market.inputs, pd.Timestamp("1997-06-30")), day), settings)
     for rows in now.values():

@@ -19,7 +19,9 @@ def planted():
 
 @pytest.fixture(scope="module")
 def study(planted, tiny):
-    return run_study(planted.inputs, tiny.replace(pairwise_pairs=30_000, pairwise_leg=15, max_epochs=10))
+    return run_study(
+        planted.inputs, tiny.replace(pairwise_pairs=30_000, pairwise_leg=15, max_epochs=10)
+    )
 
 
 def universe(inputs, settings):
@@ -30,7 +32,10 @@ def universe(inputs, settings):
 def test_the_ranking_recovers_the_planted_slow_signal(planted, study):
     accuracy, tilts = assess(study)
     assert accuracy.mean() > 0.55 and tilts["ivol_12m"].mean() < -0.5
-    assert hold_legs(study.grid, study.picked, study.weights["weight"].to_numpy())["long_short"].mean() > 0.005
+    assert (
+        hold_legs(study.grid, study.picked, study.weights["weight"].to_numpy())["long_short"].mean()
+        > 0.005
+    )
     # The picks' true expected returns still differ eleven months after they were made.
     picks = study.weights.assign(date=study.weights["date"].dt.to_period("M") + 11)
     picks = picks.merge(planted.truth.assign(date=planted.truth["date"].dt.to_period("M")))
@@ -49,16 +54,24 @@ def test_a_label_is_a_whole_year_or_as_much_as_a_delisted_stock_earned(study):
     points, returns = study.quarters.points, study.grid.wide(study.grid.ret)
     ended = points.day + 252 < len(returns)
     years = np.array(
-        [returns[day + 1 : day + 253, stock] for day, stock in zip(points.day[ended], points.stock[ended], strict=True)]
+        [
+            returns[day + 1 : day + 253, stock]
+            for day, stock in zip(points.day[ended], points.stock[ended], strict=True)
+        ]
     )
     assert np.isnan(years[:, -1]).any() and np.isnan(study.outcome[~ended]).all()
     np.testing.assert_allclose(study.outcome[ended], np.nanprod(1 + years, axis=1) - 1)
 
 
 def test_weights_on_a_refit_day_do_not_depend_on_the_future(market, tiny, study):
-    day, settings = study.grid.calendar[study.models[0].day], tiny.replace(pairwise_every=21, refit_years=1)
+    day, settings = (
+        study.grid.calendar[study.models[0].day],
+        tiny.replace(pairwise_every=21, refit_years=1),
+    )
     now = signals(truncate(market.inputs, day), settings)
-    later = signals(scramble(truncate(market.inputs, day + pd.DateOffset(months=14)), day), settings)
+    later = signals(
+        scramble(truncate(market.inputs, day + pd.DateOffset(months=14)), day), settings
+    )
     assert (now["pairwise weights"]["date"] == day).sum() > 20
     assert compare(now, later, day, "scrambled") == []
 
@@ -80,19 +93,31 @@ def test_size_and_price_rules_apply_only_to_quoted_prices(market, tiny):
 
 def test_sectors_and_corporate_actions_exclude_stocks(market, tiny):
     everyone, statements = universe(market.inputs, tiny), market.inputs.fundamentals
-    known = statements[statements["available"] <= everyone["date"].iloc[0]].groupby("id")["sector"].last()
+    known = (
+        statements[statements["available"] <= everyone["date"].iloc[0]]
+        .groupby("id")["sector"]
+        .last()
+    )
     sector = known.mode()[0]
     left = universe(market.inputs, tiny.replace(excluded_sectors=(sector.upper(),)))
-    assert set(everyone["id"]) - set(left["id"]) == set(everyone["id"]) & set(known.index[known == sector]) != set()
+    assert (
+        set(everyone["id"]) - set(left["id"])
+        == set(everyone["id"]) & set(known.index[known == sector])
+        != set()
+    )
 
     actions = everyone[["id", "date"]].head(2).astype({"id": str})
     actions.iloc[1, 1] += pd.Timedelta(days=1)
-    assert universe(replace(market.inputs, corporate_actions=actions), tiny).index.equals(everyone.index[1:])
+    assert universe(replace(market.inputs, corporate_actions=actions), tiny).index.equals(
+        everyone.index[1:]
+    )
 
 
 def test_a_users_factor_is_ranked_from_its_date_on(market, tiny):
     grid = Grid(market.inputs.panel)
     stocks = grid.frame(rank_universe(market.inputs, grid, DAY, tiny).points).head(3)
-    extra = stocks.assign(date=stocks["date"] + pd.to_timedelta([-5, 0, 1], "D"), mom_1m=[9.0, 1.0, 5.0])
+    extra = stocks.assign(
+        date=stocks["date"] + pd.to_timedelta([-5, 0, 1], "D"), mom_1m=[9.0, 1.0, 5.0]
+    )
     ranked = rank_universe(replace(market.inputs, extra_factors=extra), grid, DAY, tiny)
     assert ranked.names[-1] == "extra_mom_1m" and ranked.ranks[:4, -1].tolist() == [0.5, -0.5, 0, 0]

@@ -8,7 +8,9 @@ from deepmom.robustness import add_trading_facts, deflate_sharpe, earns_flagged,
 
 def test_trading_late_matches_a_slice_of_daily_returns(market):
     panel = market.inputs.panel
-    rows = panel.loc[(panel["date"] == "1995-05-31") & panel["eligible"], ["date", "id"]].astype({"id": str})
+    rows = panel.loc[(panel["date"] == "1995-05-31") & panel["eligible"], ["date", "id"]].astype(
+        {"id": str}
+    )
     facts = add_trading_facts(rows, panel).set_index("id")
     held = panel[panel["date"].between("1995-06-02", "1995-07-03") & panel["id"].isin(rows["id"])]
     expected = (1 + held["ret"]).groupby(held["id"].astype(str)).prod() - 1
@@ -18,7 +20,9 @@ def test_trading_late_matches_a_slice_of_daily_returns(market):
 
 
 def test_a_flag_drops_only_that_stock_and_month():
-    rows = pd.DataFrame({"date": pd.to_datetime(["2020-12-31", "2021-01-29"]).repeat(2), "id": list("ABAB")})
+    rows = pd.DataFrame(
+        {"date": pd.to_datetime(["2020-12-31", "2021-01-29"]).repeat(2), "id": list("ABAB")}
+    )
     flagged = pd.DataFrame({"id": ["B"], "date": pd.to_datetime(["2021-01-29"])})
     assert earns_flagged(rows, flagged).tolist() == [False, True, False, False]
     assert not earns_flagged(rows, flagged[:0]).any()

@@ -79,7 +79,11 @@ def start_script(folder, last_line):
     (folder / "script.py").write_text(SETUP + last_line)
     environment = os.environ | {"DEEPMOM_WORKERS": "1"}
     with psutil.Popen(
-        [sys.executable, "script.py"], cwd=folder, env=environment, stderr=subprocess.DEVNULL, start_new_session=True
+        [sys.executable, "script.py"],
+        cwd=folder,
+        env=environment,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
     ) as script:
         try:
             yield script
@@ -88,8 +92,12 @@ def start_script(folder, last_line):
                 script.kill()
 
 
-def test_after_kill_9_no_worker_is_left_and_other_workers_finish_the_same_search(unbroken, tmp_path):
-    with start_script(tmp_path, "tune(data, data, load_settings('tiny', trials=4), 'log')") as script:
+def test_after_kill_9_no_worker_is_left_and_other_workers_finish_the_same_search(
+    unbroken, tmp_path
+):
+    with start_script(
+        tmp_path, "tune(data, data, load_settings('tiny', trials=4), 'log')"
+    ) as script:
         wait_for(lambda: list(tmp_path.rglob("trial_0002.json")))
         children = script.children(recursive=True)
         script.suspend()
@@ -114,7 +122,9 @@ def jobs():
 train_many(jobs())
 """
     with start_script(tmp_path, endless) as script:
-        wait_for((tmp_path / f"submitted_{10**9}").exists)  # the first job is done, so the second is running
+        wait_for(
+            (tmp_path / f"submitted_{10**9}").exists
+        )  # the first job is done, so the second is running
         children = script.children(recursive=True)
         os.killpg(script.pid, signal.SIGINT)
         assert script.wait(300) == -signal.SIGINT
@@ -122,10 +132,13 @@ train_many(jobs())
 
 
 def test_workers_give_what_training_in_this_process_gives_for_each_jobs_own_data():
-    from deepmom.lib.trainer import train
+    from deepmom.lib.networks.trainer import train
 
     flipped = Examples(X, ~DATA.y)
-    jobs = [Job(NETWORK, data, DATA, fits=1, seed=i, max_epochs=2) for i, data in enumerate([DATA, flipped] * 3)]
+    jobs = [
+        Job(NETWORK, data, DATA, fits=1, seed=i, max_epochs=2)
+        for i, data in enumerate([DATA, flipped] * 3)
+    ]
     for job, [fit] in zip(jobs, train_many(jobs), strict=True):
         assert np.array_equal(fit.losses, train(**vars(job))[0].losses)
 
@@ -150,10 +163,17 @@ def test_a_dask_cluster_that_loses_a_worker_mid_trial_gives_the_same_search(unbr
     from distributed import LocalCluster
 
     local = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, ThreadPoolExecutor(1) as thread:
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        ThreadPoolExecutor(1) as thread,
+    ):
         monkeypatch.setenv("DEEPMOM_SCHEDULER", cluster.scheduler_address)
         search = thread.submit(tune, DATA, DATA, SETTINGS)
-        busy = wait_for(lambda: [worker for worker in list(cluster.scheduler.workers.values()) if worker.executing])[0]
+        busy = wait_for(
+            lambda: [
+                worker for worker in list(cluster.scheduler.workers.values()) if worker.executing
+            ]
+        )[0]
         os.kill(busy.pid, signal.SIGKILL)
         assert_same(search.result(300), unbroken)
         assert busy.address not in cluster.scheduler.workers
@@ -167,4 +187,6 @@ def test_a_bad_worker_count_is_refused(monkeypatch, count):
 
 
 def test_importing_the_chapter_does_not_load_tensorflow():
-    subprocess.run([sys.executable, "-c", SETUP + "assert 'tensorflow' not in sys.modules"], check=True)
+    subprocess.run(
+        [sys.executable, "-c", SETUP + "assert 'tensorflow' not in sys.modules"], check=True
+    )

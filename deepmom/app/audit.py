@@ -56,11 +56,15 @@ class Audit:
         lines = []
         for table, columns in first.items():
             lines += list(columns.values())[:each]
-            lines += [f"{table}: and {len(columns) - each} more columns."] if len(columns) > each else []
+            lines += (
+                [f"{table}: and {len(columns) - each} more columns."] if len(columns) > each else []
+            )
         return lines
 
 
-def audit_studies(studies: dict[str, Study], inputs: Inputs, settings: Settings, cuts: int = 3) -> Audit:
+def audit_studies(
+    studies: dict[str, Study], inputs: Inputs, settings: Settings, cuts: int = 3
+) -> Audit:
     """Cut `inputs` at the end of validation and at later formation days, and compare what the studies make of them."""
     dates = audit_dates(inputs, settings.validation_end, cuts)
     compared: dict[str, int] = {}
@@ -73,7 +77,10 @@ def audit_studies(studies: dict[str, Study], inputs: Inputs, settings: Settings,
         }
         for title, table in tables.items():
             compared.setdefault(
-                title, table[table["date"] <= dates[-1]].drop(columns=["date", "id"], errors="ignore").size
+                title,
+                table[table["date"] <= dates[-1]]
+                .drop(columns=["date", "id"], errors="ignore")
+                .size,
             )
         return tables
 
@@ -90,12 +97,16 @@ def thin(inputs: Inputs, rows: int) -> Inputs:
     order = np.random.default_rng(0).permutation(len(sizes))
     kept = np.isin(np.arange(len(sizes)), order[sizes[order].cumsum() <= rows])
     if kept.sum() < 2 * FEWEST_STOCKS:
-        raise InputError(f"{rows:,} rows hold only {kept.sum()} stocks, too few to audit. Raise --rows.")
+        raise InputError(
+            f"{rows:,} rows hold only {kept.sum()} stocks, too few to audit. Raise --rows."
+        )
     panel = panel[kept[stock]].reset_index(drop=True)
     return replace(inputs, panel=panel.assign(id=panel["id"].cat.remove_unused_categories()))
 
 
-def audit_run(run: Run, chapters: Iterable[str] = CHAPTERS, cuts: int = 3, rows: int = AUDIT_ROWS) -> Audit:
+def audit_run(
+    run: Run, chapters: Iterable[str] = CHAPTERS, cuts: int = 3, rows: int = AUDIT_ROWS
+) -> Audit:
     """Audit these chapters on a run's stored inputs, thinned to `rows` rows."""
     require_chapters(run, MAIN_STUDY[:2])
     if not (studies := find_studies(chapters)):
@@ -104,4 +115,6 @@ def audit_run(run: Run, chapters: Iterable[str] = CHAPTERS, cuts: int = 3, rows:
     total, inputs = len(inputs.panel["id"].cat.categories), thin(inputs, rows)
     used = len(inputs.panel["id"].cat.categories)
     note = f"Audited {used:,} of the {total:,} stocks, drawn at random. A higher --rows takes more."
-    return replace(audit_studies(studies, inputs, audit_settings(run), cuts), note=note if used < total else "")
+    return replace(
+        audit_studies(studies, inputs, audit_settings(run), cuts), note=note if used < total else ""
+    )

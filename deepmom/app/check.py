@@ -26,7 +26,9 @@ def describe_inputs(inputs: "Inputs", report: "Report") -> Iterator[str]:
     stocks = len(panel["id"].cat.categories)
     span = f"from {days[0].date()} to {days[-1].date()}"
     yield f"Stocks: {stocks:,}. Rows: {len(panel):,}. Trading days: {len(days):,}, {span}."
-    yield f"Columns: {', '.join(panel.columns)}." + f" Prices count as {panel.attrs['prices']}." * ("close" in panel)
+    yield f"Columns: {', '.join(panel.columns)}." + f" Prices count as {panel.attrs['prices']}." * (
+        "close" in panel
+    )
     yield from ["This is simulated data."] * (panel.attrs["source"] == "simulated")
     yield from panel.attrs["notes"] + inputs.notes
     if "corrections" in panel.attrs:
@@ -40,9 +42,12 @@ def describe_findings(report: "Report", examples: int) -> Iterator[str]:
     for kind, (title, _) in KINDS.items():
         found = report.findings[kind]
         if len(found):
-            yield f"\n{title}: {len(found):,}" + (f" (stocks: {found['id'].nunique():,})" if "id" in found else "")
+            yield f"\n{title}: {len(found):,}" + (
+                f" (stocks: {found['id'].nunique():,})" if "id" in found else ""
+            )
             yield from (
-                f"  {stock:<12} {day.date()}  {what}" for stock, day, what in report.worst(kind, examples).values
+                f"  {stock:<12} {day.date()}  {what}"
+                for stock, day, what in report.worst(kind, examples).values
             )
     years = report.survivor_years
     if len(years):
@@ -60,8 +65,19 @@ def describe_findings(report: "Report", examples: int) -> Iterator[str]:
 
 @click.command()
 @click.argument("path", type=click.Path(path_type=Path))
-@click.option("--save", type=click.Path(path_type=Path), metavar="FILE.parquet", help="Write the panel, for --data.")
-@click.option("--examples", type=click.IntRange(0), default=10, show_default=True, help="Examples of each finding.")
+@click.option(
+    "--save",
+    type=click.Path(path_type=Path),
+    metavar="FILE.parquet",
+    help="Write the panel, for --data.",
+)
+@click.option(
+    "--examples",
+    type=click.IntRange(0),
+    default=10,
+    show_default=True,
+    help="Examples of each finding.",
+)
 @set_option
 def check(path: Path, save: Path | None, examples: int, overrides: dict[str, str]) -> None:
     """Say what was read from PATH, and what looks wrong with it."""
@@ -74,7 +90,9 @@ def check(path: Path, save: Path | None, examples: int, overrides: dict[str, str
     if save and save.suffix.lower() != ".parquet":
         raise InputError(f"--save writes Parquet, so name the file {save.stem}.parquet.")
     if save and save.resolve().is_relative_to(path.resolve()):
-        raise InputError(f"--save {save} would overwrite the data or become part of it. Save it somewhere else.")
+        raise InputError(
+            f"--save {save} would overwrite the data or become part of it. Save it somewhere else."
+        )
     inputs = read_inputs(load_settings(**{**overrides, "data": path}))
     report = check_panel(inputs.panel)
     for line in [*describe_inputs(inputs, report), *describe_findings(report, examples)]:

@@ -26,21 +26,33 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=_Commands, commands=[check, factor, fetch], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    commands=[check, factor, fetch],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="deepmom")
 def main() -> None:
     """A paper that you can run: deep learning and stock momentum."""
 
 # %% ../../nbs/app/cli.ipynb #8c878e60
 @main.command()
-@click.option("--data", type=PATH, help="Daily prices or returns: a file, folder or zip. Default: a simulated market.")
+@click.option(
+    "--data",
+    type=PATH,
+    help="Daily prices or returns: a file, folder or zip. Default: a simulated market.",
+)
 @click.option("--factors", type=PATH, help="Ken French's factor files: a file or folder.")
 @click.option("--fundamentals", type=PATH, help="Statements: id, available and any fields.")
-@click.option("--profile", type=click.Choice(["tiny", "quick", "paper"]), default="quick", show_default=True)
+@click.option(
+    "--profile", type=click.Choice(["tiny", "quick", "paper"]), default="quick", show_default=True
+)
 @set_option
 @click.option("--until", metavar="CHAPTER", help="Stop after this chapter, such as features.")
 @click.option("--out", type=PATH, help="The run folder. Default: runs/NAME, after the data.")
-@click.option("--workers", type=click.IntRange(1), help="Training processes. Default: one per core.")
+@click.option(
+    "--workers", type=click.IntRange(1), help="Training processes. Default: one per core."
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Run the search on this Dask scheduler.")
 def reproduce(
     profile: str,
@@ -57,7 +69,9 @@ def reproduce(
     """
     from deepmom.lib.settings import load_settings
 
-    settings = load_settings(profile, **overrides | {key: path for key, path in sources.items() if path})
+    settings = load_settings(
+        profile, **overrides | {key: path for key, path in sources.items() if path}
+    )
 
     from deepmom.app import runner
 
@@ -67,31 +81,52 @@ def reproduce(
 # %% ../../nbs/app/cli.ipynb #db85dfd1
 @main.command()
 @click.argument("run", type=PATH)
-@click.option("--data", type=PATH, required=True, help="At least a year of daily prices or returns.")
-@click.option("--factors", type=PATH, help="Newer French files, if the run used them and the data goes past theirs.")
+@click.option(
+    "--data", type=PATH, required=True, help="At least a year of daily prices or returns."
+)
+@click.option(
+    "--factors",
+    type=PATH,
+    help="Newer French files, if the run used them and the data goes past theirs.",
+)
 @click.option("--sample", type=click.Choice(["large", "all"]), default="large", show_default=True)
 @set_option
-def rank(run: Path, data: Path, factors: Path | None, sample: str, overrides: dict[str, str]) -> None:
+def rank(
+    run: Path, data: Path, factors: Path | None, sample: str, overrides: dict[str, str]
+) -> None:
     """Rank the latest month with a finished RUN, as CSV.
 
     The data is read as the run's was, with its corrections, unless --set says otherwise.
     """
     from deepmom.app.rank import rank_latest, read_new_inputs
+    from deepmom.lib.exhibits.tables import to_csv
     from deepmom.lib.runs import Run
-    from deepmom.lib.tables import to_csv
 
     finished = Run(run)
     ranking = rank_latest(finished, read_new_inputs(finished, data, factors, overrides), sample)
     if finished.stored_settings().data is None:
-        click.echo("This run was trained on a simulated market, so its ranking says nothing of real stocks.", err=True)
+        click.echo(
+            "This run was trained on a simulated market, so its ranking says nothing of real stocks.",
+            err=True,
+        )
     click.echo(to_csv(ranking), nl=False)
 
 # %% ../../nbs/app/cli.ipynb #a771f92e
 @main.command()
 @click.argument("run", type=PATH)
-@click.option("--chapter", "chapters", multiple=True, help="Audit only this chapter. May be repeated.")
-@click.option("--cuts", type=click.IntRange(1), default=3, show_default=True, help="Formation days to cut at.")
-@click.option("--rows", type=click.IntRange(1), default=AUDIT_ROWS, show_default=True, help="Thin a larger panel.")
+@click.option(
+    "--chapter", "chapters", multiple=True, help="Audit only this chapter. May be repeated."
+)
+@click.option(
+    "--cuts", type=click.IntRange(1), default=3, show_default=True, help="Formation days to cut at."
+)
+@click.option(
+    "--rows",
+    type=click.IntRange(1),
+    default=AUDIT_ROWS,
+    show_default=True,
+    help="Thin a larger panel.",
+)
 def audit(run: Path, chapters: tuple[str, ...], cuts: int, rows: int) -> None:
     """Test a RUN's studies for look-ahead.
 
@@ -107,7 +142,9 @@ def audit(run: Path, chapters: tuple[str, ...], cuts: int, rows: int) -> None:
     click.echo("Cut at " + ", ".join(f"{day:%Y-%m-%d}" for day in found.cuts))
     for table, values in found.compared.items():
         moved = any(leak.table == table for leak in found.leaks)
-        click.echo(f"{'LEAK' if moved else 'ok  ' if values else 'none'}  {table}: {values:,} values")
+        click.echo(
+            f"{'LEAK' if moved else 'ok  ' if values else 'none'}  {table}: {values:,} values"
+        )
     if found.leaks:
         raise InputError("\n".join(["The past moved with the future.", *found.examples()]))
     click.echo("No look-ahead found.")

@@ -26,10 +26,22 @@ def choose_column(names: list[str], wanted: str | None) -> str:
 # %% ../../nbs/app/factor.ipynb #30983dc6
 @click.command()
 @click.argument("signal", type=PATH)
-@click.option("--data", type=PATH, required=True, help="Daily prices or returns: a file or a folder.")
-@click.option("--factors", type=PATH, help="French's factor files, for the three-factor and Carhart alphas.")
-@click.option("--column", help="The signal's column, if the file has several and none is called value.")
-@click.option("--groups", type=click.IntRange(2, 100), default=5, show_default=True, help="Groups to sort into.")
+@click.option(
+    "--data", type=PATH, required=True, help="Daily prices or returns: a file or a folder."
+)
+@click.option(
+    "--factors", type=PATH, help="French's factor files, for the three-factor and Carhart alphas."
+)
+@click.option(
+    "--column", help="The signal's column, if the file has several and none is called value."
+)
+@click.option(
+    "--groups",
+    type=click.IntRange(2, 100),
+    default=5,
+    show_default=True,
+    help="Groups to sort into.",
+)
 @click.option("--out", type=PATH, help="Where to write.  [default: runs/factor_<SIGNAL's name>]")
 @set_option
 def factor(
@@ -48,12 +60,14 @@ def factor(
     """
     from deepmom.app.tear_sheet import KEYS, tear_sheet
     from deepmom.app.tear_sheet_pages import TABLES, save_tear_sheet
+    from deepmom.lib.exhibits.tables import format_table
     from deepmom.lib.inputs import read_inputs
+    from deepmom.lib.readers.side_tables import read_keyed_table
     from deepmom.lib.settings import load_settings
-    from deepmom.lib.side_tables import read_keyed_table
-    from deepmom.lib.tables import format_table
 
-    settings = load_settings(**overrides | {"data": data} | ({"factors": factors} if factors else {}))
+    settings = load_settings(
+        **overrides | {"data": data} | ({"factors": factors} if factors else {})
+    )
     inputs = read_inputs(settings)
     table = read_keyed_table(signal, settings, ids=inputs.panel["id"].cat.categories)
     column = choose_column([name for name in table if name not in KEYS], column)
@@ -66,4 +80,6 @@ def factor(
     )
     path = save_tear_sheet(sheet, out or Path("runs") / f"factor_{signal.stem}")
     summary = format_table(sheet.tables["ic"], TABLES["ic"][1]).to_string()
-    click.echo("\n".join([*sheet.notes, "", summary, "", f"Wrote {path} and {path.parent / 'tables'}"]))
+    click.echo(
+        "\n".join([*sheet.notes, "", summary, "", f"Wrote {path} and {path.parent / 'tables'}"])
+    )

@@ -26,12 +26,16 @@ DAY = click.DateTime(["%Y-%m-%d"])
 
 def _require(package: str, extra: str) -> None:
     if find_spec(package) is None:
-        raise InputError(f"This download needs {package}. Install it with: pip install 'deepmom[{extra}]'")
+        raise InputError(
+            f"This download needs {package}. Install it with: pip install 'deepmom[{extra}]'"
+        )
 
 
 def _out_option(default: Path | None, shown: str) -> Callable[[Any], Any]:
     kind = click.Path(file_okay=False, path_type=Path)
-    return click.option("--out", type=kind, default=default, help=f"The folder to fill.  [default: {shown}]")
+    return click.option(
+        "--out", type=kind, default=default, help=f"The folder to fill.  [default: {shown}]"
+    )
 
 
 def _report(asked: int, failed: dict[str, str], folder: Path, option: str) -> None:
@@ -39,7 +43,9 @@ def _report(asked: int, failed: dict[str, str], folder: Path, option: str) -> No
     for name, reason in failed.items():
         click.echo(f"{name}: {reason}", err=True)
     if asked > len(failed):
-        click.echo(f"Saved {asked - len(failed):,} of {asked:,}. Use them with {option} {shlex.quote(str(folder))}")
+        click.echo(
+            f"Saved {asked - len(failed):,} of {asked:,}. Use them with {option} {shlex.quote(str(folder))}"
+        )
     if failed:
         raise InputError(
             f"Could not download {len(failed):,} of {asked:,}, listed above, and saved nothing for them. "
@@ -58,13 +64,13 @@ def fetch() -> None:
 def french(out: Path, url: str) -> None:
     """The Fama-French factors and momentum, daily and monthly."""
     _require("requests", "download")
-    from deepmom.lib.downloads import FRENCH_FILES, fetch_french
+    from deepmom.lib.readers.downloads import FRENCH_FILES, fetch_french
 
     _report(len(FRENCH_FILES), fetch_french(out, url), out, "--factors")
 
 # %% ../../nbs/app/fetch.ipynb #9b44e37a
 def _last_factor_day(folder: Path) -> date | None:
-    from deepmom.lib.french import read_factors
+    from deepmom.lib.readers.french import read_factors
 
     market = read_factors(folder).market if any(folder.glob("F-F*")) else None
     return None if market is None else market.index[-1].date()
@@ -73,32 +79,58 @@ def _last_factor_day(folder: Path) -> date | None:
 @fetch.command()
 @click.argument("tickers", type=click.Path(path_type=Path))
 @click.option("--start", type=DAY, default="1980-01-01", show_default=True, help="The first day.")
-@click.option("--end", type=DAY, help="The last day.  [default: that of French's files if fetched, else yesterday]")
+@click.option(
+    "--end",
+    type=DAY,
+    help="The last day.  [default: that of French's files if fetched, else yesterday]",
+)
 @_out_option(RAW / "yahoo", "data/raw/yahoo")
 @click.option("--url", help="A server that answers in Yahoo's place.")
 def yahoo(tickers: Path, start: datetime, end: datetime | None, out: Path, url: str | None) -> None:
     """Daily prices of the tickers listed in the file TICKERS."""
     _require("yfinance", "download")
-    from deepmom.lib.columns import name_some
-    from deepmom.lib.downloads import fetch_yahoo, read_tickers
+    from deepmom.lib.readers.columns import name_some
+    from deepmom.lib.readers.downloads import fetch_yahoo, read_tickers
 
-    names, last = read_tickers(tickers), end.date() if end else _last_factor_day(out.parent / "french")
+    names, last = (
+        read_tickers(tickers),
+        end.date() if end else _last_factor_day(out.parent / "french"),
+    )
     if start.date() >= (last or date.today()):
-        raise InputError(f"--start {start.date()} is not before the last day, {last or date.today()}.")
+        raise InputError(
+            f"--start {start.date()} is not before the last day, {last or date.today()}."
+        )
     if last and not end:
         click.echo(f"Prices stop on {last}, as French's factors do. Give --end for later ones.")
     failed = fetch_yahoo(names, out, start.date(), last, url)
-    if older := sorted({path.stem for path in out.glob("[!.]*.parquet")} - (set(names) - failed.keys())):
-        click.echo(f"The folder also holds earlier downloads, which a run will read: {name_some(older)}.")
+    if older := sorted(
+        {path.stem for path in out.glob("[!.]*.parquet")} - (set(names) - failed.keys())
+    ):
+        click.echo(
+            f"The folder also holds earlier downloads, which a run will read: {name_some(older)}."
+        )
     click.echo("A list of today's tickers has survivorship bias, and the paper will say so.")
     _report(len(names), failed, out, "--data")
 
 
 @fetch.command()
 @click.option("--user", envvar="PGUSER", required=True, help="Your WRDS user name (or PGUSER).")
-@click.option("--format", "kind", type=click.Choice(["ciz", "legacy"]), default="ciz", show_default=True)
-@click.option("--start", type=click.IntRange(1925, 2200), default=1962, show_default=True, help="The first year.")
-@click.option("--end", type=click.IntRange(1925, 2200), default=2200, help="The last year.  [default: the latest]")
+@click.option(
+    "--format", "kind", type=click.Choice(["ciz", "legacy"]), default="ciz", show_default=True
+)
+@click.option(
+    "--start",
+    type=click.IntRange(1925, 2200),
+    default=1962,
+    show_default=True,
+    help="The first year.",
+)
+@click.option(
+    "--end",
+    type=click.IntRange(1925, 2200),
+    default=2200,
+    help="The last year.  [default: the latest]",
+)
 @_out_option(None, "data/raw/crsp_FORMAT")
 @click.option("--host", envvar="PGHOST", default=WRDS_HOST, show_default=True)
 @click.option("--port", envvar="PGPORT", default="9737", show_default=True)
@@ -107,7 +139,7 @@ def yahoo(tickers: Path, start: datetime, end: datetime | None, out: Path, url: 
 def wrds(kind: str, start: int, end: int, out: Path | None, **server: str) -> None:
     """CRSP's daily stock file. The password comes from ~/.pgpass or PGPASSWORD."""
     _require("psycopg", "wrds")
-    from deepmom.lib.wrds import fetch_crsp
+    from deepmom.lib.readers.wrds import fetch_crsp
 
     if start > end:
         raise InputError(f"--start {start} comes after --end {end}.")

@@ -16,7 +16,9 @@ from ..lib.errors import InputError
 def _parse_overrides(context: object, parameter: object, pairs: tuple[str, ...]) -> dict[str, str]:
     for pair in pairs:
         if "=" not in pair:
-            raise InputError(f"--set {pair} has no value. Write --set KEY=VALUE, such as --set train_end=1997-12.")
+            raise InputError(
+                f"--set {pair} has no value. Write --set KEY=VALUE, such as --set train_end=1997-12."
+            )
     return {key.strip(): value.strip() for key, value in (pair.split("=", 1) for pair in pairs)}
 
 

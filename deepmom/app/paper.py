@@ -17,12 +17,12 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from ..lib.chapters import is_finished, read_receipt
-from ..lib.claims import Verdict
 from ..lib.errors import InputError
+from ..lib.exhibits.claims import Verdict
+from ..lib.exhibits.tables import escape, flatten, to_latex
 from ..lib.files import PROJECT, copy_file, write_text
 from ..lib.runs import Run
-from ..lib.tables import escape, flatten, to_latex
+from ..lib.runs.chapters import is_finished, read_receipt
 
 # %% ../../nbs/app/paper.ipynb #ba04af25
 CHAPTERS = sorted(path.stem for path in (PROJECT / "nbs").glob("[0-9][0-9]_*.ipynb"))
@@ -34,12 +34,18 @@ def require_chapters(run: Run, names: Iterable[str]) -> None:
     run.manifest()
     for name in names:
         if not is_finished(run, name):
-            raise InputError(f"Chapter {name} has not finished in {run.folder}. Run deepmom reproduce with that --out.")
+            raise InputError(
+                f"Chapter {name} has not finished in {run.folder}. Run deepmom reproduce with that --out."
+            )
 
 
 def _finished_receipts(run: Run, names: Iterable[str]) -> dict[str, dict[str, Any]]:
     require_chapters(run, MAIN_STUDY)
-    return {name: receipt for name in names if is_finished(run, name) and (receipt := read_receipt(run, name))}
+    return {
+        name: receipt
+        for name in names
+        if is_finished(run, name) and (receipt := read_receipt(run, name))
+    }
 
 # %% ../../nbs/app/paper.ipynb #05a3ded3
 def write_scorecard(run: Run, receipts: dict[str, dict[str, Any]]) -> dict[str, int]:
@@ -51,11 +57,14 @@ def write_scorecard(run: Run, receipts: dict[str, dict[str, Any]]) -> dict[str, 
     run.write("paper/tables/scorecard.csv", scorecard)
     table = scorecard.rename(columns=str.capitalize).set_index(["Study", "Claim"])
     write_text(
-        run.target("paper/tables/scorecard.tex"), to_latex(table, align="P{.425}P{.125}P{.26}P{.115}", long=True)
+        run.target("paper/tables/scorecard.tex"),
+        to_latex(table, align="P{.425}P{.125}P{.26}P{.115}", long=True),
     )
 
     tally = pd.crosstab(scorecard["study"], scorecard["verdict"])
-    tally = tally.reindex(index=scorecard["study"].unique(), columns=get_args(Verdict), fill_value=0)
+    tally = tally.reindex(
+        index=scorecard["study"].unique(), columns=get_args(Verdict), fill_value=0
+    )
     shown = tally.rename(columns=str.capitalize).rename_axis("Study")
     run.write("paper/tables/verdicts.csv", flatten(shown))
     write_text(run.target("paper/tables/verdicts.tex"), to_latex(shown))
@@ -71,7 +80,8 @@ def merge_numbers(receipts: dict[str, dict[str, Any]]) -> dict[str, str | int]:
         for key in merged.keys() & receipt["numbers"].keys():
             raise ValueError(f"Chapter {name} gives the number {key} again")
         exhibits = [
-            re.fullmatch(r"(?:paper/)?((?:figures|tables)/.+)\.(?:pdf|tex)", file) for file in receipt["writes"]
+            re.fullmatch(r"(?:paper/)?((?:figures|tables)/.+)\.(?:pdf|tex)", file)
+            for file in receipt["writes"]
         ]
         merged |= receipt["numbers"] | {f"needs:{name}": receipt["needs"]}
         merged |= {f"source:{match[1]}": name for match in exhibits if match}
@@ -81,7 +91,8 @@ def merge_numbers(receipts: dict[str, dict[str, Any]]) -> dict[str, str | int]:
 def to_macros(numbers: dict[str, str | int]) -> str:
     """The text of `numbers.tex`."""
     shown = {
-        key: f"{value:,}" if isinstance(value, int) and value >= 10_000 else value for key, value in numbers.items()
+        key: f"{value:,}" if isinstance(value, int) and value >= 10_000 else value
+        for key, value in numbers.items()
     }
     lines = [rf"\result{{{key}}}{{{escape(value)}}}" for key, value in shown.items()]
     return "\n".join(["% Written by deepmom from a run's results. Do not edit.", *lines, ""])
@@ -119,7 +130,9 @@ def _typeset(folder: Path) -> Path:
     )
     if done.returncode:
         cause = re.search(r"^(?:! |error: )(.+)", done.stdout + done.stderr, re.MULTILINE)
-        for remembered in log.parent.glob("main.*"):  # or latexmk would recall the failure instead of trying again
+        for remembered in log.parent.glob(
+            "main.*"
+        ):  # or latexmk would recall the failure instead of trying again
             if remembered != log:
                 remembered.unlink()
         raise InputError(
@@ -130,7 +143,11 @@ def _typeset(folder: Path) -> Path:
 
 def build_paper(run: Run, names: Iterable[str] = CHAPTERS) -> Path:
     """Write the scorecard and `numbers.tex`, typeset these chapters' paper, and return the PDF's path."""
-    receipts, settings, folder = _finished_receipts(run, names), run.stored_settings(), run.folder / "paper"
+    receipts, settings, folder = (
+        _finished_receipts(run, names),
+        run.stored_settings(),
+        run.folder / "paper",
+    )
     numbers = merge_numbers(receipts) | write_scorecard(run, receipts)
     numbers |= {"profile": settings.profile, "seed": str(settings.seed)}
     numbers |= {f"source:tables/{name}": "app/paper" for name in ("scorecard", "verdicts")}

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from .paper import CHAPTERS, build_paper
-from ..lib.chapters import is_finished
 from ..lib.errors import InputError
 from ..lib.files import PROJECT, claim_folder, copy_file, write_text
 from ..lib.runs import Run
+from ..lib.runs.chapters import is_finished
 from ..lib.settings import SOURCES
 
 # %% ../../nbs/app/publish.ipynb #8a669dea
@@ -30,13 +30,18 @@ def with_outputs(source: Notebook, executed: Notebook, name: str) -> Notebook:
     """The source notebook, with the outputs of its executed copy."""
     ours, theirs = _code_cells(source), _code_cells(executed)
     if ["".join(cell["source"]) for cell in ours] != ["".join(cell["source"]) for cell in theirs]:
-        raise InputError(f"Chapter {name} has changed since this run executed it. Run deepmom reproduce again first.")
+        raise InputError(
+            f"Chapter {name} has changed since this run executed it. Run deepmom reproduce again first."
+        )
     for cell, done in zip(ours, theirs, strict=True):
         kept = [
-            output for output in done["outputs"] if output.get("name") != "stderr" and output["output_type"] != "error"
+            output
+            for output in done["outputs"]
+            if output.get("name") != "stderr" and output["output_type"] != "error"
         ]
         cell["outputs"] = [
-            output | ({"execution_count": None} if "execution_count" in output else {}) for output in kept
+            output | ({"execution_count": None} if "execution_count" in output else {})
+            for output in kept
         ]
     return source
 
@@ -65,26 +70,47 @@ def _check(name: str, content: bytes, private: list[str]) -> None:
 def publish(run: Run, repository: Path = PROJECT) -> list[str]:
     """Replace the repository's published results with this run's, and return the files' names."""
     if not (repository / "pyproject.toml").exists():
-        raise InputError("Publishing writes into a checkout of deepmom, and this is an installed copy.")
+        raise InputError(
+            "Publishing writes into a checkout of deepmom, and this is an installed copy."
+        )
     settings = run.stored_settings()
     for name in (name for name in CHAPTERS if not is_finished(run, name)):
-        raise InputError(f"Chapter {name} has not finished in {run.folder}. Only a whole run can be published.")
+        raise InputError(
+            f"Chapter {name} has not finished in {run.folder}. Only a whole run can be published."
+        )
     with claim_folder(run.folder):
         build_paper(run)
         notebooks = {}
         for name in CHAPTERS:
             source, executed = (
-                json.loads((root / "nbs" / f"{name}.ipynb").read_bytes()) for root in (repository, run.folder)
+                json.loads((root / "nbs" / f"{name}.ipynb").read_bytes())
+                for root in (repository, run.folder)
             )
             notebooks[f"nbs/{name}.ipynb"] = (
-                json.dumps(with_outputs(source, executed, name), indent=1, sort_keys=True, ensure_ascii=False) + "\n"
+                json.dumps(
+                    with_outputs(source, executed, name),
+                    indent=1,
+                    sort_keys=True,
+                    ensure_ascii=False,
+                )
+                + "\n"
             )
         files = [
-            path.relative_to(run.folder).as_posix() for pattern in EXHIBITS for path in sorted(run.folder.glob(pattern))
+            path.relative_to(run.folder).as_posix()
+            for pattern in EXHIBITS
+            for path in sorted(run.folder.glob(pattern))
         ]
-        private = [str(path) for path in (run.folder, repository, *(getattr(settings, key) for key in SOURCES)) if path]
+        private = [
+            str(path)
+            for path in (run.folder, repository, *(getattr(settings, key) for key in SOURCES))
+            if path
+        ]
         for name in [*files, *notebooks]:
-            _check(name, notebooks[name].encode() if name in notebooks else run.source(name).read_bytes(), private)
+            _check(
+                name,
+                notebooks[name].encode() if name in notebooks else run.source(name).read_bytes(),
+                private,
+            )
 
         for old in (path for pattern in EXHIBITS for path in repository.glob(pattern)):
             if old.relative_to(repository).as_posix() not in files:

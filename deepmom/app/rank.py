@@ -16,15 +16,15 @@ from .paper import MAIN_STUDY, require_chapters
 from ..ensemble import load_weights, predict
 from ..features import STOCK_FEATURES, build_features, load_history, load_market, make_sample
 from ..interpretability import ensemble_members
-from ..lib.derivatives import input_gradients
 from ..lib.errors import InputError
 from ..lib.inputs import read_inputs
 from ..lib.market import own_index
+from ..lib.networks.derivatives import input_gradients
 from ..lib.panel import Inputs, month_ends
 from ..lib.portfolios import assign_portfolio
+from ..lib.readers.side_tables import apply_corrections, read_corrections
 from ..lib.runs import Run
 from ..lib.settings import SOURCES, load_settings
-from ..lib.side_tables import apply_corrections, read_corrections
 from ..lib.windows import Grid
 from ..tuning import load_candidates
 
@@ -35,13 +35,19 @@ def read_new_inputs(
     """New prices, and perhaps factors, under the run's reading settings."""
     stored, overrides = run.stored_settings(), overrides or {}
     values = stored.model_dump(exclude={"profile"}) | dict.fromkeys(SOURCES) | overrides
-    inputs = read_inputs(load_settings(stored.profile, **values | {"data": data, "factors": factors}))
+    inputs = read_inputs(
+        load_settings(stored.profile, **values | {"data": data, "factors": factors})
+    )
     if stored.corrections is None or "corrections" in overrides:
         return inputs
     ids = run.read("data/inputs/panel.parquet", columns=["id"])["id"].cat.categories
     corrections = read_corrections(stored.corrections, stored, ids)
-    rows = inputs.panel.loc[inputs.panel["date"].isin(corrections["date"]), ["id", "date"]].astype({"id": str})
-    return replace(inputs, panel=apply_corrections(inputs.panel, corrections.merge(rows)))  # those that it still has
+    rows = inputs.panel.loc[inputs.panel["date"].isin(corrections["date"]), ["id", "date"]].astype(
+        {"id": str}
+    )
+    return replace(
+        inputs, panel=apply_corrections(inputs.panel, corrections.merge(rows))
+    )  # those that it still has
 
 # %% ../../nbs/app/rank.ipynb #60c4b1e7
 def extend_market(stored: pd.Series, new: pd.Series | None, last_day: pd.Timestamp) -> pd.Series:
@@ -77,7 +83,11 @@ def leading_inputs(effects: np.ndarray, count: int = 3) -> pd.DataFrame:
     order = np.argsort(-abs(effects), axis=1, kind="stable")[:, :count]
     names, sizes = np.array(STOCK_FEATURES)[order], np.take_along_axis(effects, order, axis=1)
     return pd.DataFrame(
-        {f"{key}_{i + 1}": values[:, i] for i in range(count) for key, values in [("input", names), ("effect", sizes)]}
+        {
+            f"{key}_{i + 1}": values[:, i]
+            for i in range(count)
+            for key, values in [("input", names), ("effect", sizes)]
+        }
     )
 
 
@@ -89,13 +99,17 @@ def rank_latest(run: Run, inputs: Inputs, sample: str = "large") -> pd.DataFrame
         raise InputError("The data holds no complete month. Ranking needs a year of daily returns.")
     day, own = days[-1], run.input("market") is None
     if own and inputs.market is not None:
-        raise InputError("This run was trained on the panel's own index, not on a market factor. Leave out --factors.")
+        raise InputError(
+            "This run was trained on the panel's own index, not on a market factor. Leave out --factors."
+        )
     weights = weights_for(load_weights(run), day)
     market = extend_market(load_market(run), own_index(grid) if own else inputs.market, day)
 
     # The days after the month-end play no part, so the market need not cover them.
     padded = replace(inputs, market=market.reindex(market.index.union(grid.calendar[-1:])))
-    features, history = build_features(padded, settings.universe_size, load_history(run), latest=True)
+    features, history = build_features(
+        padded, settings.universe_size, load_history(run), latest=True
+    )
     latest = make_sample(features, history, sample, settings.clip)
     if len(latest) < 2:
         raise InputError(

@@ -21,10 +21,10 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
 from .paper import CHAPTERS, MAIN_STUDY, build_paper, find_engine
-from ..lib.chapters import is_current, read_receipt
 from ..lib.errors import InputError, suggest
 from ..lib.files import PROJECT, atomic, claim_folder, hash_path
 from ..lib.runs import MANIFEST, Run
+from ..lib.runs.chapters import is_current, read_receipt
 from ..lib.settings import SOURCES, Settings
 
 # %% ../../nbs/app/runner.ipynb #e2072c3e
@@ -40,7 +40,9 @@ def _kernel_manager(sockets: str, environment: dict[str, str]) -> type:
     class OwnKernel(AsyncKernelManager):
         def __init__(self, **options: Any) -> None:
             local = {"transport": "ipc", "ip": f"{sockets}/kernel"} if os.name == "posix" else {}
-            super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **local, **options)
+            super().__init__(
+                kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **local, **options
+            )
 
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             await super().start_kernel(env=os.environ | environment, **options)
@@ -75,9 +77,13 @@ def execute_chapter(run: Run, name: str, environment: dict[str, str]) -> None:
             if error.ename == "InputError":
                 raise InputError(f"Chapter {name} stopped. {error.evalue}") from None
             executed.replace(failed)
-            raise InputError(f"Chapter {name} failed with {error.ename}: {error.evalue} (see {failed})") from None
+            raise InputError(
+                f"Chapter {name} failed with {error.ename}: {error.evalue} (see {failed})"
+            ) from None
         except DeadKernelError:
-            raise InputError(f"Chapter {name} was killed, most likely for lack of memory.") from None
+            raise InputError(
+                f"Chapter {name} was killed, most likely for lack of memory."
+            ) from None
         if read_receipt(run, name) in (None, before) and not is_current(run, name):
             raise KeyboardInterrupt  # papermill takes Ctrl-C inside a cell for a quiet end
 
@@ -89,8 +95,13 @@ def _check_paths(folder: Path, settings: Settings) -> None:
     for key, path in ((key, getattr(settings, key)) for key in SOURCES):
         if path and not path.exists():
             raise InputError(f"There is no file or folder {path} (given for {key}).")
-        if path and (folder.is_relative_to(path) or any(path.is_relative_to(folder / name) for name in OUTPUTS)):
-            raise InputError(f"The run folder {folder} and {path} (given for {key}) overlap. Choose another --out.")
+        if path and (
+            folder.is_relative_to(path)
+            or any(path.is_relative_to(folder / name) for name in OUTPUTS)
+        ):
+            raise InputError(
+                f"The run folder {folder} and {path} (given for {key}) overlap. Choose another --out."
+            )
     if not (folder / MANIFEST).exists() and any((folder / name).exists() for name in OUTPUTS):
         raise InputError(
             f"{folder} holds files that a run would overwrite, and is not a run folder. Choose another --out."
@@ -99,7 +110,13 @@ def _check_paths(folder: Path, settings: Settings) -> None:
 
 def _versions() -> dict[str, str]:
     versions = {"python": platform.python_version(), "deepmom": version("deepmom")}
-    for name in sorted({re.split(r"[^\w-]", line)[0] for line in requires("deepmom") or [] if "extra ==" not in line}):
+    for name in sorted(
+        {
+            re.split(r"[^\w-]", line)[0]
+            for line in requires("deepmom") or []
+            if "extra ==" not in line
+        }
+    ):
         try:
             versions[name] = version(name)
         except PackageNotFoundError:  # meant for another platform
@@ -108,7 +125,11 @@ def _versions() -> dict[str, str]:
 
 # %% ../../nbs/app/runner.ipynb #a1c16c1e
 # The chapters spread whole tasks over the cores. Threads inside BLAS or OpenMP would only wait for each other.
-KERNEL_ENVIRONMENT = {"MPLBACKEND": "agg", "OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}
+KERNEL_ENVIRONMENT = {
+    "MPLBACKEND": "agg",
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_WAIT_POLICY": "passive",
+}
 
 
 def _execute_all(run: Run, names: list[str], environment: dict[str, str]) -> None:
@@ -150,12 +171,18 @@ def reproduce(
         hashes = {key: hash_path(path) for key in SOURCES if (path := getattr(settings, key))}
         run.start(settings, inputs=hashes, versions=_versions(), seconds=earlier.get("seconds", {}))
         try:
-            _execute_all(run, names, {key: str(value) for key, value in environment.items() if value})
+            _execute_all(
+                run, names, {key: str(value) for key, value in environment.items() if value}
+            )
         except InputError:
-            if earlier and hash_path(run.folder / "receipts") == receipts:  # nothing ran, so the old run stands whole
+            if (
+                earlier and hash_path(run.folder / "receipts") == receipts
+            ):  # nothing ran, so the old run stands whole
                 run.write(MANIFEST, earlier)
             raise
         if not wants_pdf:
             return run.folder
         # A chapter after `until` is included only if today's code ran it: the paper may ask for new numbers.
-        return build_paper(run, [name for name in CHAPTERS if name in names or is_current(run, name)])
+        return build_paper(
+            run, [name for name in CHAPTERS if name in names or is_current(run, name)]
+        )

@@ -22,10 +22,16 @@ from deepmom.lib.factor_tests import (
     place_signal,
     summarise,
 )
+from deepmom.lib.factor_tests.pricing import (
+    benchmark_factors,
+    by_month,
+    estimate_alphas,
+    estimate_apt,
+    excess_returns,
+)
 from ..lib.lookahead import compare, find_leaks
 from ..lib.panel import Inputs, month_ends
 from ..lib.portfolios import describe_long_short, sort_portfolios
-from ..lib.pricing import benchmark_factors, by_month, estimate_alphas, estimate_apt, excess_returns
 from ..lib.samples import select_large
 from ..lib.styles import STYLES, Facts
 from ..lib.windows import Grid
@@ -41,7 +47,11 @@ def _call(function: SignalFunction, panel: pd.DataFrame) -> pd.DataFrame:
         return result
     if isinstance(result, pd.Series) and set(result.index.names) == set(KEYS):
         return result.rename("value").reset_index()
-    by_row = isinstance(result, pd.Series) and result.index.is_unique and result.index.isin(panel.index).all()
+    by_row = (
+        isinstance(result, pd.Series)
+        and result.index.is_unique
+        and result.index.isin(panel.index).all()
+    )
     if by_row or (isinstance(result, np.ndarray) and result.shape == (len(panel),)):
         return panel[KEYS].assign(value=result)
     raise InputError(
@@ -53,17 +63,25 @@ def _check_table(table: pd.DataFrame) -> pd.DataFrame:
     if missing := [name for name in (*KEYS, "value") if name not in table]:
         raise InputError(f"The signal has no column {missing[0]}. It needs date, id and value.")
     if not pd.api.types.is_datetime64_dtype(table["date"]):
-        raise InputError("The signal's dates must be dates without a time zone. Convert them with pandas.to_datetime.")
+        raise InputError(
+            "The signal's dates must be dates without a time zone. Convert them with pandas.to_datetime."
+        )
     if not pd.api.types.is_numeric_dtype(table["value"]):
-        raise InputError("The signal's values are not numbers. Convert them with pandas.to_numeric.")
+        raise InputError(
+            "The signal's values are not numbers. Convert them with pandas.to_numeric."
+        )
     return table
 
 
 def _split_later(panel: pd.DataFrame) -> pd.DataFrame:
     """The adjusted panel as it would look if its stocks went on to split, by powers of two so that nothing rounds."""
     ratio = 2.0 ** (panel["id"].cat.codes.to_numpy() % 4)
-    prices = {name: panel[name] / ratio for name in ("open", "high", "low", "close") if name in panel}
-    return panel.assign(**prices, **({"volume": panel["volume"] * ratio} if "volume" in panel else {}))
+    prices = {
+        name: panel[name] / ratio for name in ("open", "high", "low", "close") if name in panel
+    }
+    return panel.assign(
+        **prices, **({"volume": panel["volume"] * ratio} if "volume" in panel else {})
+    )
 
 
 def audit_function(function: SignalFunction, inputs: Inputs, signal: Signal) -> None:
@@ -76,7 +94,9 @@ def audit_function(function: SignalFunction, inputs: Inputs, signal: Signal) -> 
     cuts = signal.dates[np.unique(len(signal.dates) * np.array([3, 4, 5]) // 6)]
     way_out = "Mend the function, or pass audit=False to see the tear sheet all the same."
     if leaks := find_leaks(signals, inputs, cuts):
-        raise InputError(f"The signal looks ahead, or is random without a seed. {leaks[0]} {way_out}")
+        raise InputError(
+            f"The signal looks ahead, or is random without a seed. {leaks[0]} {way_out}"
+        )
     if inputs.panel.attrs.get("prices") != "quoted":
         split = replace(inputs, panel=_split_later(inputs.panel))
         if compare(signals(inputs), signals(split), signal.dates[-1], "split"):
@@ -91,9 +111,13 @@ LAGS = {"day": (1, 2, 3, 5, 10, 21), "month": (1, 2, 3, 6, 9, 12)}
 KINDS = {"pearson": "IC", "spearman": "Rank IC"}
 
 
-def _ic_table(ics: dict[str, pd.DataFrame], periods_a_year: int, horizons: tuple[int, ...]) -> pd.DataFrame:
+def _ic_table(
+    ics: dict[str, pd.DataFrame], periods_a_year: int, horizons: tuple[int, ...]
+) -> pd.DataFrame:
     rows = {
-        label: pd.concat({KINDS[kind]: summarise(ic[kind], periods_a_year, horizon) for kind in KINDS})
+        label: pd.concat(
+            {KINDS[kind]: summarise(ic[kind], periods_a_year, horizon) for kind in KINDS}
+        )
         for (label, ic), horizon in zip(ics.items(), horizons, strict=True)
     }
     return pd.DataFrame(rows).T
@@ -129,8 +153,13 @@ def _apt_table(signal: Signal, groups: int, factors: pd.DataFrame, inputs: Input
     """The premia of the benchmarks and the signal's spread, on sorts by the signal and by three styles."""
     facts = Facts(inputs, signal.grid, signal.points)
     own = evaluate_signal(signal, groups=groups)[1]
-    styles = [STYLES[name].formula(facts) for name in ("cross_sectional_momentum", "volatility", "beta")]
-    sorts = [own.returns, *(evaluate_signal(replace(signal, values=values))[1].returns for values in styles)]
+    styles = [
+        STYLES[name].formula(facts) for name in ("cross_sectional_momentum", "volatility", "beta")
+    ]
+    sorts = [
+        own.returns,
+        *(evaluate_signal(replace(signal, values=values))[1].returns for values in styles),
+    ]
     portfolios = excess_returns(by_month(pd.concat(sorts, axis=1, ignore_index=True)), inputs)
     return estimate_apt(portfolios, factors.assign(Signal=by_month(own.spread))).premia.T
 
@@ -150,7 +179,9 @@ class TearSheet:
 LEAK_IC = 0.2
 
 
-def _describe(signal: Signal, first: Evaluation, period: str, given: int, inputs: Inputs) -> list[str]:
+def _describe(
+    signal: Signal, first: Evaluation, period: str, given: int, inputs: Inputs
+) -> list[str]:
     dates, earned = signal.dates, first.returns.notna().any(axis=1)
     notes = [
         f"{len(signal.values):,} values on {len(dates):,} {'month-ends' if signal.monthly else 'days'} from "
@@ -167,13 +198,17 @@ def _describe(signal: Signal, first: Evaluation, period: str, given: int, inputs
     if flat := int((first.spread.isna() & earned).sum()):
         notes.append(f"On {flat:,} dates all stocks fell in one group, so there is no spread.")
     if thin := int((np.bincount(signal.points.day)[signal.sections.dates] < 10).sum()):
-        notes.append(f"{thin:,} dates have fewer than 10 stocks. They are noisy, and count as much as the others.")
+        notes.append(
+            f"{thin:,} dates have fewer than 10 stocks. They are noisy, and count as much as the others."
+        )
     if abs(first.ic["spearman"].mean()) > LEAK_IC:
         notes.append(
             f"A mean rank IC beyond {LEAK_IC} usually means a leak. Check that each value was known on its date."
         )
     if inputs.factors is None:
-        notes.append("No factor files were given: the benchmarks are the panel's own market and 12-1 momentum.")
+        notes.append(
+            "No factor files were given: the benchmarks are the panel's own market and 12-1 momentum."
+        )
     return notes
 
 
@@ -193,7 +228,9 @@ def tear_sheet(
     if not 2 <= groups <= 100:
         raise InputError(f"A sort into {groups} groups is not possible. Choose from 2 to 100.")
     inputs = inputs if isinstance(inputs, Inputs) else Inputs(inputs)
-    table = _check_table(signal if isinstance(signal, pd.DataFrame) else _call(signal, inputs.panel))
+    table = _check_table(
+        signal if isinstance(signal, pd.DataFrame) else _call(signal, inputs.panel)
+    )
     placed = place_signal(grid := Grid(inputs.panel), table)
     audited = callable(signal) and audit
     if audited:
@@ -212,27 +249,41 @@ def tear_sheet(
         )
     notes = _describe(placed, results[1], period, len(table), inputs)
     notes.append(
-        "The function passed the look-ahead audit." if audited else "The signal was not audited for look-ahead."
+        "The function passed the look-ahead audit."
+        if audited
+        else "The signal was not audited for look-ahead."
     )
     labels = {horizon: f"{horizon} {period}{'s' * (horizon > 1)}" for horizon in results}
-    decay = {f"{period.title()} {lag}": ic for lag, ic in measure_decay(placed, LAGS[period]).items()}
+    decay = {
+        f"{period.title()} {lag}": ic for lag, ic in measure_decay(placed, LAGS[period]).items()
+    }
     tables = {
-        "ic": _ic_table({labels[h]: result.ic for h, result in results.items()}, a_year, HORIZONS[period]),
+        "ic": _ic_table(
+            {labels[h]: result.ic for h, result in results.items()}, a_year, HORIZONS[period]
+        ),
         "decay": _ic_table(decay, a_year, (1,) * len(decay)),
-        "groups": pd.concat({labels[h]: _group_table(result, a_year, h) for h, result in results.items()}),
+        "groups": pd.concat(
+            {labels[h]: _group_table(result, a_year, h) for h, result in results.items()}
+        ),
     } | dict.fromkeys(("portfolio", "alphas", "apt"), pd.DataFrame())
 
     portfolios = pd.DataFrame()
     try:  # each step needs a longer history than the one before
         if (month_ends(grid.calendar) >= placed.dates[0]).sum() < 3:
-            raise InputError("The monthly portfolio, its alphas and the APT premia need a longer history.")
+            raise InputError(
+                "The monthly portfolio, its alphas and the APT premia need a longer history."
+            )
         monthly = _at_month_ends(placed)
-        rows = grid.frame(monthly.points).assign(value=monthly.values, next_return=monthly.forward_return(1))
+        rows = grid.frame(monthly.points).assign(
+            value=monthly.values, next_return=monthly.forward_return(1)
+        )
         portfolios = sort_portfolios(rows, "value", groups)
         with np.errstate(invalid="ignore", divide="ignore"):
             tables["portfolio"] = describe_long_short(portfolios).to_frame("Spread").T
         everyone = grid.points(monthly.dates)
-        factors = benchmark_factors(inputs, grid, everyone[select_large(grid, everyone, universe_size or 500)])
+        factors = benchmark_factors(
+            inputs, grid, everyone[select_large(grid, everyone, universe_size or 500)]
+        )
         tables["alphas"] = estimate_alphas(portfolios["long_short"], factors)
         tables["apt"] = _apt_table(monthly, groups, factors, inputs)
     except InputError as lack:

@@ -17,11 +17,11 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
 from .tear_sheet import KINDS, LAGS, TearSheet
+from ..lib.exhibits.plots import BLACK, BLUE, GREY, RED, baseline, new_figure, plot_series
+from ..lib.exhibits.tables import Formats, flatten, format_table, to_csv
 from ..lib.files import atomic, write_text
-from ..lib.plots import BLACK, BLUE, GREY, RED, baseline, new_figure, plot_series
 from ..lib.portfolios import log_value
 from ..lib.statistics import CRITICAL
-from ..lib.tables import Formats, flatten, format_table, to_csv
 
 # %% ../../nbs/app/tear_sheet_pages.ipynb #0d73b546
 PAGE = (8.27, 11.0)  # inches: fits both A4 and letter paper
@@ -55,7 +55,9 @@ def _plot_ics(sheet: TearSheet, history: Axes, decay: Axes) -> None:
             label=KINDS[kind],
         )
     decay.set(
-        title="Decay, with 95% intervals", xlabel=f"{sheet.period.title()} after formation", xticks=LAGS[sheet.period]
+        title="Decay, with 95% intervals",
+        xlabel=f"{sheet.period.title()} after formation",
+        xticks=LAGS[sheet.period],
     )
     decay.set_ylabel(f"Correlation with that {sheet.period}'s return")
     decay.legend(ncols=2)
@@ -68,7 +70,9 @@ def _plot_groups(sheet: TearSheet, means: Axes, turnover: Axes) -> None:
         (turnover, "New names, %", "Turnover by group"),
     ):
         table.xs(row, level=1).T.plot.bar(ax=axes, color=[BLUE, GREY, RED], rot=0, width=0.8)
-        axes.set(title=f"{title} and holding period", xlabel="Group, from the lowest values", ylabel=row)
+        axes.set(
+            title=f"{title} and holding period", xlabel="Group, from the lowest values", ylabel=row
+        )
         axes.margins(y=0.18)
         axes.legend(ncols=3, loc="upper center", columnspacing=1)
 
@@ -82,8 +86,14 @@ def draw_figures(sheet: TearSheet) -> Figure:
     axes["N"].text(0, 1, "\n".join(lines), va="top", fontsize=9, linespacing=1.35, in_layout=False)
     _plot_ics(sheet, axes["A"], axes["B"])
     _plot_groups(sheet, axes["C"], axes["D"])
-    legs = {"high": ("Highest group", BLUE), "low": ("Lowest group", RED), "long_short": ("Spread", BLACK)}
-    axes["E"].set(title="Rebalanced monthly", ylabel="Log value of $1", visible=not sheet.portfolios.empty)
+    legs = {
+        "high": ("Highest group", BLUE),
+        "low": ("Lowest group", RED),
+        "long_short": ("Spread", BLACK),
+    }
+    axes["E"].set(
+        title="Rebalanced monthly", ylabel="Log value of $1", visible=not sheet.portfolios.empty
+    )
     if not sheet.portfolios.empty:
         for leg, (label, colour) in legs.items():
             plot_series(axes["E"], log_value(sheet.portfolios[leg]), color=colour, label=label)
@@ -95,12 +105,24 @@ def draw_figures(sheet: TearSheet) -> Figure:
 # %% ../../nbs/app/tear_sheet_pages.ipynb #ceae3c38
 IC_FORMATS: Formats = {"Mean": "{:.4f}", "Deviation": "{:.3f}"}
 TABLES: dict[str, tuple[str, Formats]] = {
-    "ic": ("Information coefficients, against the return over the whole horizon. IR is annualised.", IC_FORMATS),
+    "ic": (
+        "Information coefficients, against the return over the whole horizon. IR is annualised.",
+        IC_FORMATS,
+    ),
     "decay": ("Decay: against the return of one later period alone", IC_FORMATS),
-    "groups": ("Groups, from the lowest values. New names were not in the group one holding period before.", "{:.2f}"),
-    "portfolio": ("The spread, rebalanced monthly. Returns are in %, and turnover in % of a leg a month.", "{:.2f}"),
+    "groups": (
+        "Groups, from the lowest values. New names were not in the group one holding period before.",
+        "{:.2f}",
+    ),
+    "portfolio": (
+        "The spread, rebalanced monthly. Returns are in %, and turnover in % of a leg a month.",
+        "{:.2f}",
+    ),
     "alphas": ("Its alpha, in % a year, and its loadings", "{:.2f}"),
-    "apt": ("APT premia in % a year: two passes on groups by the signal, momentum, volatility and beta", "{:.2f}"),
+    "apt": (
+        "APT premia in % a year: two passes on groups by the signal, momentum, volatility and beta",
+        "{:.2f}",
+    ),
 }
 WIDEST = 11  # columns; the CSV file has the middle groups of a finer sort
 
@@ -108,12 +130,16 @@ WIDEST = 11  # columns; the CSV file has the middle groups of a finer sort
 def _draw_table(axes: Axes, table: pd.DataFrame, title: str, formats: Formats) -> None:
     if table.shape[1] > WIDEST:
         table = table.iloc[:, np.r_[:5, -6:0]]
-    cells = flatten(format_table(table.dropna(how="all"), formats)).rename(columns={"row": "", "panel": " "})
+    cells = flatten(format_table(table.dropna(how="all"), formats)).rename(
+        columns={"row": "", "panel": " "}
+    )
     stubs = table.index.nlevels
     cells.iloc[:, 0] = cells.iloc[:, 0].mask(cells.iloc[:, 0].duplicated(), "")
     heads = [textwrap.fill(name, 9, break_long_words=False) for name in cells.columns]
     widths = [0.6, 1.2][-stubs:] + [5 / max(table.shape[1], 6)] * table.shape[1]
-    drawn = axes.table(cells.to_numpy(), colLabels=heads, colWidths=widths, edges="open", bbox=Bbox.unit())
+    drawn = axes.table(
+        cells.to_numpy(), colLabels=heads, colWidths=widths, edges="open", bbox=Bbox.unit()
+    )
     drawn.auto_set_font_size(False)
     for (row, column), cell in drawn.get_celld().items():
         cell.set(fontsize=8.5, linewidth=0.5, height=1.9 if row == 0 else 1)
@@ -128,7 +154,9 @@ def draw_tables(sheet: TearSheet) -> Figure:
     figure = _new_page(f"Tear sheet: {sheet.name}")
     shown = {name: table for name, table in sheet.tables.items() if table.notna().any(axis=None)}
     heights = [len(table.dropna(how="all")) + 1.9 for table in shown.values()]
-    *places, spare = figure.subplots(len(shown) + 1, height_ratios=[*heights, max(47 - sum(heights), 0.1)])
+    *places, spare = figure.subplots(
+        len(shown) + 1, height_ratios=[*heights, max(47 - sum(heights), 0.1)]
+    )
     spare.axis("off")
     for axes, (name, table) in zip(places, shown.items(), strict=True):
         _draw_table(axes, table, *TABLES[name])

@@ -15,12 +15,25 @@ from functools import cached_property
 import numpy as np
 from numba import get_num_threads, njit
 
-from .operators import adv, correlation, covariance, delay, delta, difference, rank, stddev, ts_rank, ts_sum
+from deepmom.lib.operators import (
+    adv,
+    correlation,
+    covariance,
+    delay,
+    delta,
+    difference,
+    rank,
+    stddev,
+    ts_rank,
+    ts_sum,
+)
 from .windows import Grid, Points
 
 # %% ../../nbs/lib/alphas.ipynb #5931532b
 @njit(cache=True, nogil=True)
-def _lay_out(starts: np.ndarray, day: np.ndarray, first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+def _lay_out(
+    starts: np.ndarray, day: np.ndarray, first: int, stop: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The stocks with a row from day `first` to before `stop`, and a matrix of their row numbers, -1 for none."""
     spans = np.empty((len(starts) - 1, 2), np.int64)
     for i in range(len(spans)):
@@ -45,7 +58,9 @@ class Bars:
         self.returns = self._column("ret")
         given = self._column("close")
         earned = self.returns > -1
-        self.close = np.where(earned & (given > 0), np.cumprod(np.where(earned, 1 + self.returns, 1), axis=0), np.nan)
+        self.close = np.where(
+            earned & (given > 0), np.cumprod(np.where(earned, 1 + self.returns, 1), axis=0), np.nan
+        )
         self._adjustment = self.close / given
         self._outside = np.isnan(self.close)
         if "eligible" in self._panel:
@@ -73,7 +88,9 @@ class Bars:
 
     @cached_property
     def _splits(self) -> np.ndarray | float:
-        return self._column("split_factor") if self._quoted and "split_factor" in self._panel else 1.0
+        return (
+            self._column("split_factor") if self._quoted and "split_factor" in self._panel else 1.0
+        )
 
     @cached_property
     def volume(self) -> np.ndarray:
@@ -136,7 +153,9 @@ def alpha_16(b: Bars) -> np.ndarray:
 def alpha_17(b: Bars) -> np.ndarray:
     """Against a high and accelerating price on unusual volume."""
     acceleration = b.dollars(delta(delta(b.close, 1), 1))
-    return -b.rank(ts_rank(b.close, 10)) * b.rank(acceleration) * b.rank(ts_rank(b.relative_volume, 5))
+    return (
+        -b.rank(ts_rank(b.close, 10)) * b.rank(acceleration) * b.rank(ts_rank(b.relative_volume, 5))
+    )
 
 
 def alpha_18(b: Bars) -> np.ndarray:
@@ -147,20 +166,26 @@ def alpha_18(b: Bars) -> np.ndarray:
 
 def alpha_19(b: Bars) -> np.ndarray:
     """The last seven days reverse, most of all for the year's winners."""
-    week = np.sign(delta(b.close, 7))  # the source adds the change to itself, which has the same sign
+    week = np.sign(
+        delta(b.close, 7)
+    )  # the source adds the change to itself, which has the same sign
     return -week * (1 + b.rank(1 + ts_sum(b.returns, 250)))
 
 
 def alpha_20(b: Bars) -> np.ndarray:
     """Against an open above yesterday's high, close and low."""
-    high, close, low = (b.rank(b.dollars(difference(b.open, delay(x, 1)))) for x in (b.high, b.close, b.low))
+    high, close, low = (
+        b.rank(b.dollars(difference(b.open, delay(x, 1)))) for x in (b.high, b.close, b.low)
+    )
     return -high * close * low
 
 
 def alpha_21(b: Bars) -> np.ndarray:
     """A two-day mean outside the eight-day band reverses; inside it, high volume is good news."""
     gap, band = ts_sum(b.close, 2) / 2 - ts_sum(b.close, 8) / 8, stddev(b.close, 8)
-    outside = difference(b.close + np.abs(gap), b.close + band) > 0  # so that rounding is judged at the price's scale
+    outside = (
+        difference(b.close + np.abs(gap), b.close + band) > 0
+    )  # so that rounding is judged at the price's scale
     busy = difference(b.relative_volume, np.ones(1)) >= 0
     known = np.isfinite(gap) & (outside | np.isfinite(b.relative_volume))
     return np.where(known, np.where(outside, -np.sign(gap), 2.0 * busy - 1), np.nan)
@@ -193,12 +218,16 @@ ALPHAS = {
 BLOCK_DAYS = 250
 
 
-def compute_alphas(grid: Grid, points: Points, alphas: Mapping[str, Alpha] = ALPHAS) -> dict[str, np.ndarray]:
+def compute_alphas(
+    grid: Grid, points: Points, alphas: Mapping[str, Alpha] = ALPHAS
+) -> dict[str, np.ndarray]:
     """Each alpha's value at each point. A day with no price has no value."""
     values = {name: np.full(len(points), np.nan) for name in alphas}
 
     def fill(first: int) -> None:
-        block = slice(*np.searchsorted(points.day, np.array([first, first + BLOCK_DAYS], points.day.dtype)))
+        block = slice(
+            *np.searchsorted(points.day, np.array([first, first + BLOCK_DAYS], points.day.dtype))
+        )
         here = points[block]
         for history in {alpha.history for alpha in alphas.values()} if len(here) else ():
             with np.errstate(invalid="ignore", divide="ignore"):
@@ -208,8 +237,12 @@ def compute_alphas(grid: Grid, points: Points, alphas: Mapping[str, Alpha] = ALP
                 priced = np.isfinite(bars.close.take(cells))
                 for name, alpha in alphas.items():
                     if alpha.history == history:
-                        np.copyto(values[name][block], alpha.formula(bars).take(cells), where=priced)
+                        np.copyto(
+                            values[name][block], alpha.formula(bars).take(cells), where=priced
+                        )
 
-    with ThreadPoolExecutor(min(get_num_threads(), 4)) as pool:  # more blocks at once would only cost memory
+    with ThreadPoolExecutor(
+        min(get_num_threads(), 4)
+    ) as pool:  # more blocks at once would only cost memory
         list(pool.map(fill, range(0, len(grid.calendar), BLOCK_DAYS)))
     return values

@@ -40,12 +40,19 @@ class Block:
 
     def found(self, at: np.ndarray, severity: np.ndarray, **details: np.ndarray) -> pd.DataFrame:
         """A row per finding, for positions in this block."""
-        return pd.DataFrame({"row": self.row[at], "severity": severity, "ret": self.ret[at], **details})
+        return pd.DataFrame(
+            {"row": self.row[at], "severity": severity, "ret": self.ret[at], **details}
+        )
 
 
-def _blocks(panel: pd.DataFrame, dates: pd.DatetimeIndex, calendar: pd.DatetimeIndex) -> Iterator[Block]:
+def _blocks(
+    panel: pd.DataFrame, dates: pd.DatetimeIndex, calendar: pd.DatetimeIndex
+) -> Iterator[Block]:
     stock, days = panel["id"].array.codes, day_numbers(dates)
-    date_of, day_of = np.searchsorted(days, np.arange(days[0], days[-1] + 1)), calendar.searchsorted(dates)
+    date_of, day_of = (
+        np.searchsorted(days, np.arange(days[0], days[-1] + 1)),
+        calendar.searchsorted(dates),
+    )
     for start, stop in pairwise([*np.unique(stock.searchsorted(stock[::BLOCK_ROWS])), len(panel)]):
         row = start + np.flatnonzero(~np.isnan(panel["ret"].to_numpy()[start:stop]))
         ret, close, volume, cap = (
@@ -63,7 +70,9 @@ SPLIT_RATIOS = np.array([2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 50, 100])
 
 def _large_moves(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Their positions and log sizes, and which of them are undone by the next within a week."""
-    at = np.flatnonzero((block.ret > -1) & ((block.ret >= np.expm1(SPIKE)) | (block.ret <= np.expm1(-SPIKE))))
+    at = np.flatnonzero(
+        (block.ret > -1) & ((block.ret >= np.expm1(SPIKE)) | (block.ret <= np.expm1(-SPIKE)))
+    )
     size = np.log1p(block.ret[at])
     near = (np.diff(block.stock[at]) == 0) & (np.diff(block.day[at]) <= 5)
     return at, size, np.flatnonzero(near & (np.abs(size[:-1] + size[1:]) < 0.2 * np.abs(size[:-1])))
@@ -72,7 +81,9 @@ def _large_moves(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def find_spikes(block: Block) -> pd.DataFrame:
     """Pairs of moves that cancel, dated by the second."""
     at, size, first = _large_moves(block)
-    return block.found(at[first + 1], np.abs(size[first]), before=block.ret[at[first]], twin=block.row[at[first]])
+    return block.found(
+        at[first + 1], np.abs(size[first]), before=block.ret[at[first]], twin=block.row[at[first]]
+    )
 
 
 def _lasting_moves(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -82,7 +93,13 @@ def _lasting_moves(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     misses = np.abs(np.abs(size)[:, None] - np.log(SPLIT_RATIOS))
     is_news = block.dollars[at] > 5 * block.dollars[at - 1]
     trades_on = np.append(block.follows()[1:], False)[at]  # else it is a delisting return
-    is_split = (misses.min(axis=1) < 0.05) & trades_on & ~is_news & ~block.is_penny[at] & ~block.is_penny[at - 1]
+    is_split = (
+        (misses.min(axis=1) < 0.05)
+        & trades_on
+        & ~is_news
+        & ~block.is_penny[at]
+        & ~block.is_penny[at - 1]
+    )
     return at, size, SPLIT_RATIOS[misses.argmin(axis=1)] * is_split
 
 
@@ -117,14 +134,20 @@ def find_stale(block: Block) -> pd.DataFrame:
     goes_on = flat & np.roll(flat, 1) & block.follows()
     starts, ends = np.flatnonzero(flat & ~goes_on), np.flatnonzero(flat & ~np.roll(goes_on, -1))
     days = ends - starts + 1
-    return block.found(starts[days >= FEWEST_DAYS], days[days >= FEWEST_DAYS], days=days[days >= FEWEST_DAYS])
+    return block.found(
+        starts[days >= FEWEST_DAYS], days[days >= FEWEST_DAYS], days=days[days >= FEWEST_DAYS]
+    )
 
 # %% ../../nbs/lib/checks.ipynb #691250ff
 def find_volumes(block: Block, totals: pd.DataFrame) -> pd.DataFrame:
     """Days of implausible trading. `totals` has each date's `dollars`, and how many stocks were `trading`."""
     trading = totals["trading"].to_numpy()
-    most = totals["dollars"].to_numpy() * np.select([trading >= 200, trading >= 10], [0.25, 0.95], 2)
-    at = np.flatnonzero((block.dollars > np.minimum(most, 1e12)[block.date]) | (block.dollars > 10 * block.cap))
+    most = totals["dollars"].to_numpy() * np.select(
+        [trading >= 200, trading >= 10], [0.25, 0.95], 2
+    )
+    at = np.flatnonzero(
+        (block.dollars > np.minimum(most, 1e12)[block.date]) | (block.dollars > 10 * block.cap)
+    )
     return block.found(at, block.dollars[at], millions=block.dollars[at] / 1e6)
 
 
@@ -132,16 +155,24 @@ def _total_by_date(blocks: Iterator[Block], dates: pd.DatetimeIndex) -> pd.DataF
     totals = pd.DataFrame(0.0, dates, ["returns", "sum", "flat", "dollars", "trading"])
     for block in blocks:
         weights = (None, block.ret, block.ret == 0, np.nan_to_num(block.dollars), block.dollars > 0)
-        totals += np.column_stack([np.bincount(block.date, weight, len(dates)) for weight in weights])
+        totals += np.column_stack(
+            [np.bincount(block.date, weight, len(dates)) for weight in weights]
+        )
     return totals
 
 # %% ../../nbs/lib/checks.ipynb #ff617d30
-def _dated(dates: pd.DatetimeIndex, severity: pd.Series | pd.Index, **details: pd.Series | pd.Index) -> pd.DataFrame:
-    columns = {name: np.asarray(values) for name, values in {"severity": severity, **details}.items()}
+def _dated(
+    dates: pd.DatetimeIndex, severity: pd.Series | pd.Index, **details: pd.Series | pd.Index
+) -> pd.DataFrame:
+    columns = {
+        name: np.asarray(values) for name, values in {"severity": severity, **details}.items()
+    }
     return pd.DataFrame({"date": dates, **columns})
 
 
-def check_calendar(counts: pd.Series, calendar: pd.DatetimeIndex, totals: pd.DataFrame) -> dict[str, pd.DataFrame]:
+def check_calendar(
+    counts: pd.Series, calendar: pd.DatetimeIndex, totals: pd.DataFrame
+) -> dict[str, pd.DataFrame]:
     """Stray dates, dates on which nothing moved, and holes."""
     strays = counts.drop(calendar)
     still = totals[(totals["returns"] >= 10) & (totals["flat"] >= 0.95 * totals["returns"])]
@@ -160,7 +191,9 @@ def count_exits(panel: pd.DataFrame, counts: pd.Series, calendar: pd.DatetimeInd
     lasts = pd.DatetimeIndex(panel["date"].to_numpy()[np.append(stock[1:] != stock[:-1], True)])
     exits = lasts[lasts < calendar[-1] - pd.Timedelta(days=14)].year.value_counts()
     observed = counts.groupby(counts.index.year.rename("year")).sum() / 252
-    return pd.DataFrame({"observed": observed, "exits": exits.reindex(observed.index, fill_value=0)})
+    return pd.DataFrame(
+        {"observed": observed, "exits": exits.reindex(observed.index, fill_value=0)}
+    )
 
 
 def find_survivor_years(exits: pd.DataFrame) -> pd.DataFrame:
@@ -189,7 +222,9 @@ SUSPECT = ("spikes", "splits", "jumps")
 class Report:
     """What the checks found."""
 
-    findings: dict[str, pd.DataFrame]  # by kind, worst first: date, details, and id where it concerns a stock
+    findings: dict[
+        str, pd.DataFrame
+    ]  # by kind, worst first: date, details, and id where it concerns a stock
     flagged: pd.DataFrame  # the id and date of every suspect return
     stocks: pd.Series  # with a row, by trading day
     mean_return: pd.Series  # by trading day
@@ -222,14 +257,35 @@ def check_panel(panel: pd.DataFrame) -> Report:
         "gaps": find_gaps,
         "stale": find_stale,
     }
-    pieces = [[check(block) for check in checks.values()] for block in _blocks(panel, counts.index, calendar)]
-    found = {kind: pd.concat(each, ignore_index=True) for kind, *each in zip(checks, *pieces, strict=True)}
-    suspect = np.unique(np.concatenate([found["spikes"]["twin"], *(found[kind]["row"] for kind in SUSPECT)]))
-    found = {kind: _identify(panel, hits["row"].to_numpy()).join(hits) for kind, hits in found.items()}
+    pieces = [
+        [check(block) for check in checks.values()]
+        for block in _blocks(panel, counts.index, calendar)
+    ]
+    found = {
+        kind: pd.concat(each, ignore_index=True)
+        for kind, *each in zip(checks, *pieces, strict=True)
+    }
+    suspect = np.unique(
+        np.concatenate([found["spikes"]["twin"], *(found[kind]["row"] for kind in SUSPECT)])
+    )
+    found = {
+        kind: _identify(panel, hits["row"].to_numpy()).join(hits) for kind, hits in found.items()
+    }
     found |= check_calendar(counts, calendar, totals)
-    findings = {kind: hits.sort_values("severity", ascending=False, kind="stable") for kind, hits in found.items()}
+    findings = {
+        kind: hits.sort_values("severity", ascending=False, kind="stable")
+        for kind, hits in found.items()
+    }
     exits = count_exits(panel, counts, calendar)
     years = find_survivor_years(exits)
     survivorship = len(years) > 0 or panel.attrs.get("source") == "yahoo"
     mean_return = (totals["sum"] / totals["returns"])[calendar]
-    return Report(findings, _identify(panel, suspect), counts[calendar], mean_return, exits, years, survivorship)
+    return Report(
+        findings,
+        _identify(panel, suspect),
+        counts[calendar],
+        mean_return,
+        exits,
+        years,
+        survivorship,
+    )

@@ -42,7 +42,9 @@ def atomic(path: Path) -> Iterator[Path]:
             scratch.unlink(missing_ok=True)
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
-        raise InputError(f"Could not write {path}: {reason}. Mend that and run the same command again.") from error
+        raise InputError(
+            f"Could not write {path}: {reason}. Mend that and run the same command again."
+        ) from error
 
 
 def write_text(path: Path, text: str) -> None:
@@ -63,7 +65,9 @@ def claim_folder(folder: Path) -> Iterator[None]:
     try:
         lock = FileLock(folder / ".lock").acquire(blocking=False)
     except Timeout:
-        raise InputError(f"Another deepmom is working in {folder}. Wait for it, or use another folder.") from None
+        raise InputError(
+            f"Another deepmom is working in {folder}. Wait for it, or use another folder."
+        ) from None
     except OSError as error:
         raise InputError(f"Could not write in {folder}: {error.strerror}.") from error
     with lock:
@@ -87,7 +91,9 @@ def hash_path(path: Path) -> str | None:
     """SHA-256 of a file, or of the names and contents of a folder's files; `None` if there is no such path."""
     if path.is_dir():
         files = sorted(file for file in path.rglob("*") if file.is_file())
-        return hash_text("\n".join(f"{file.relative_to(path).as_posix()} {hash_path(file)}" for file in files))
+        return hash_text(
+            "\n".join(f"{file.relative_to(path).as_posix()} {hash_path(file)}" for file in files)
+        )
     if not path.is_file():
         return None
     stat = path.stat()

@@ -11,11 +11,10 @@ from typing import Any
 
 import pandas as pd
 
-from .french import read_factors
 from .panel import Inputs
 from .readers import read_panel
-from .settings import SOURCES, Settings
-from deepmom.lib.side_tables import (
+from .readers.french import read_factors
+from deepmom.lib.readers.side_tables import (
     apply_corrections,
     read_corporate_actions,
     read_corrections,
@@ -25,6 +24,7 @@ from deepmom.lib.side_tables import (
     read_macro,
     read_members,
 )
+from .settings import SOURCES, Settings
 
 # %% ../../nbs/lib/inputs.ipynb #d29c6f2c
 INPUT_SETTINGS = (
@@ -35,6 +35,8 @@ INPUT_SETTINGS = (
 KEYED_BY_STOCK = {
     "members": (read_members, "The index members"),
     "fundamentals": (read_fundamentals, "The fundamentals"),
+    "extra_inputs": (read_keyed_table, "The extra inputs"),
+    "rivals": (read_keyed_table, "The rivals"),
     "extra_factors": (read_keyed_table, "The extra factors"),
     "corporate_actions": (read_corporate_actions, "The corporate actions"),
 }
@@ -62,7 +64,11 @@ def read_inputs(settings: Settings) -> Inputs:
     notes = []
     if settings.factors:  # the small files first: their mistakes then show at once
         factors = read_factors(settings.factors, settings)
-        given |= {"factors": factors.monthly, "market": factors.market, "riskfree": factors.riskfree}
+        given |= {
+            "factors": factors.monthly,
+            "market": factors.market,
+            "riskfree": factors.riskfree,
+        }
         notes += factors.notes
     if settings.index:
         given["index"] = read_index(settings.index, settings)
@@ -72,7 +78,9 @@ def read_inputs(settings: Settings) -> Inputs:
     inputs = _read_prices(settings)
     ids = inputs.panel["id"].cat.categories
     if settings.corrections:
-        given["panel"] = apply_corrections(inputs.panel, read_corrections(settings.corrections, settings, ids))
+        given["panel"] = apply_corrections(
+            inputs.panel, read_corrections(settings.corrections, settings, ids)
+        )
     for name, (read, label) in KEYED_BY_STOCK.items():
         if path := getattr(settings, name):
             given[name] = read(path, settings, ids)

@@ -21,23 +21,31 @@ DATED_BY = {
     "panel": "date",
     "members": "start",
     "fundamentals": "available",
+    "extra_inputs": "date",
+    "rivals": "date",
     "extra_factors": "date",
     "corporate_actions": "date",
 }
 
 
-def _edit_futures(inputs: Inputs, day: pd.Timestamp, edit: Callable[[str, Any, np.ndarray], Any]) -> Inputs:
+def _edit_futures(
+    inputs: Inputs, day: pd.Timestamp, edit: Callable[[str, Any, np.ndarray], Any]
+) -> Inputs:
     """Apply `edit(name, table, later)` to each input, where `later` marks the rows not yet known on `day`."""
     edited = {}
     for name, table in vars(inputs).items():
         if isinstance(table, pd.Series | pd.DataFrame):
             known = table[DATED_BY[name]] if name in DATED_BY else table.index
-            last = day + pd.offsets.MonthEnd(0) if name == "factors" else day  # dated by the calendar's month-end
+            last = (
+                day + pd.offsets.MonthEnd(0) if name == "factors" else day
+            )  # dated by the calendar's month-end
             edited[name] = edit(name, table, np.asarray(known > last))
     panel = edited["panel"].reset_index(drop=True)
     edited["panel"] = panel.assign(id=panel["id"].cat.remove_unused_categories())
     if "members" in edited:  # nor is it known that a spell is going to end
-        edited["members"] = edited["members"].assign(end=lambda spells: spells["end"].mask(spells["end"] > day))
+        edited["members"] = edited["members"].assign(
+            end=lambda spells: spells["end"].mask(spells["end"] > day)
+        )
     return replace(inputs, **edited)
 
 
@@ -96,7 +104,9 @@ class Leak:
 def _past(table: pd.DataFrame, day: pd.Timestamp) -> pd.DataFrame:
     """The rows through `day`, indexed so that two versions can be lined up."""
     keys = [key for key in ("date", "id") if key in table]
-    table = table[table["date"] <= day].astype({"date": "datetime64[us]"} | dict.fromkeys(keys[1:], str))
+    table = table[table["date"] <= day].astype(
+        {"date": "datetime64[us]"} | dict.fromkeys(keys[1:], str)
+    )
     return table.set_index([*keys, table.groupby(keys).cumcount()])
 
 
@@ -120,7 +130,10 @@ def _differences(before: pd.DataFrame, after: pd.DataFrame) -> Iterator[tuple[st
 
 
 def compare(
-    before: dict[str, pd.DataFrame], after: dict[str, pd.DataFrame], day: pd.Timestamp, treatment: str
+    before: dict[str, pd.DataFrame],
+    after: dict[str, pd.DataFrame],
+    day: pd.Timestamp,
+    treatment: str,
 ) -> list[Leak]:
     """What differs, through `day`, between two sets of results."""
     leaks = []
@@ -129,7 +142,16 @@ def compare(
         for column, where in _differences(*versions):
             if len(where):
                 date, *stock, _ = where.min()
-                leaks.append(Leak(name, column, len(where), " ".join([f"{date:%Y-%m-%d}", *stock]), day, treatment))
+                leaks.append(
+                    Leak(
+                        name,
+                        column,
+                        len(where),
+                        " ".join([f"{date:%Y-%m-%d}", *stock]),
+                        day,
+                        treatment,
+                    )
+                )
     return leaks
 
 # %% ../../nbs/lib/lookahead.ipynb #2ddc0c83
@@ -137,7 +159,11 @@ def audit_dates(inputs: Inputs, first: str | None = None, count: int = 3) -> lis
     """Formation days to cut at, spread evenly from the month `first` (by default the middle) towards the end."""
     days = month_ends(trading_days(inputs.panel))[:-1]
     days = days[days.to_period("M") >= first] if first else days[len(days) // 2 :]
-    return list(days[np.unique(np.linspace(0, 0.9 * (len(days) - 1), count).astype(int))]) if len(days) else []
+    return (
+        list(days[np.unique(np.linspace(0, 0.9 * (len(days) - 1), count).astype(int))])
+        if len(days)
+        else []
+    )
 
 
 def find_leaks(signals: Signals, inputs: Inputs, dates: Iterable[pd.Timestamp]) -> list[Leak]:
@@ -156,5 +182,7 @@ def find_leaks(signals: Signals, inputs: Inputs, dates: Iterable[pd.Timestamp]) 
                 and day not in month_ends(calendar[calendar <= day])
             )
             through = day - pd.Timedelta(days=int(unsure))
-            leaks += compare(original, signals(treatments[treatment](inputs, day)), through, treatment)
+            leaks += compare(
+                original, signals(treatments[treatment](inputs, day)), through, treatment
+            )
     return leaks

@@ -23,7 +23,9 @@ def own_index(grid: Grid) -> pd.Series:
     weight[np.isnan(grid.ret) | np.isnan(weight)] = 0
     total = np.bincount(grid.day, weight, len(grid.calendar))
     np.multiply(weight, grid.ret, out=weight, where=weight != 0)
-    return (pd.Series(np.bincount(grid.day, weight, len(grid.calendar)), grid.calendar) / total).dropna()
+    return (
+        pd.Series(np.bincount(grid.day, weight, len(grid.calendar)), grid.calendar) / total
+    ).dropna()
 
 # %% ../../nbs/lib/market.ipynb #df16ea5c
 def market_returns(grid: Grid, market: pd.Series | None) -> pd.Series:
@@ -45,15 +47,21 @@ def on_calendar(daily: pd.Series, calendar: pd.DatetimeIndex) -> pd.Series:
     if shared.empty:
         return daily.reindex(calendar)
     daily = daily[shared[0] : shared[-1]]
-    return ((1 + daily).groupby(shared[shared.searchsorted(daily.index)]).prod() - 1).reindex(calendar)
+    return ((1 + daily).groupby(shared[shared.searchsorted(daily.index)]).prod() - 1).reindex(
+        calendar
+    )
 
 
 def monthly_returns(daily: pd.Series) -> pd.Series:
     """Daily returns compounded by calendar month."""
-    return (1 + daily).groupby(pd.DatetimeIndex(daily.index).to_period("M").rename("month")).prod(min_count=1) - 1
+    return (1 + daily).groupby(pd.DatetimeIndex(daily.index).to_period("M").rename("month")).prod(
+        min_count=1
+    ) - 1
 
 
-def monthly_riskfree(factors: pd.DataFrame | None, daily: pd.Series | None, months: pd.PeriodIndex) -> pd.Series:
+def monthly_riskfree(
+    factors: pd.DataFrame | None, daily: pd.Series | None, months: pd.PeriodIndex
+) -> pd.Series:
     """The risk-free return in each of `months`, from the monthly factors or else the daily rate. Zero with neither."""
     rates = [monthly_returns(daily)] if daily is not None else []
     if factors is not None and "RF" in factors:

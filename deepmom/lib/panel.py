@@ -14,8 +14,23 @@ import pandas as pd
 from pandas.tseries.holiday import GoodFriday, USMemorialDay
 
 # %% ../../nbs/lib/panel.ipynb #405dbe3e
-COLUMNS = ("date", "id", "ret", "open", "high", "low", "close", "volume", "market_cap", "eligible", "split_factor")
-WHOLE_MARKETS = ("crsp", "simulated")  # the sources in which `all` is every stock, and not someone's selection
+COLUMNS = (
+    "date",
+    "id",
+    "ret",
+    "open",
+    "high",
+    "low",
+    "close",
+    "volume",
+    "market_cap",
+    "eligible",
+    "split_factor",
+)
+WHOLE_MARKETS = (
+    "crsp",
+    "simulated",
+)  # the sources in which `all` is every stock, and not someone's selection
 YEAR, MONTH = 252, 21  # trading days
 
 
@@ -24,23 +39,33 @@ class Inputs:
     """All that a study may read. Whatever the user did not give is `None`."""
 
     panel: pd.DataFrame
-    market: pd.Series | None = None  # French's daily Mkt-RF + RF by date; `market_returns` supplies the fallback
-    factors: pd.DataFrame | None = None  # monthly decimals by month-end: Mkt-RF SMB HML RMW CMA Mom SMB3 RF, others
+    market: pd.Series | None = (
+        None  # French's daily Mkt-RF + RF by date; `market_returns` supplies the fallback
+    )
+    factors: pd.DataFrame | None = (
+        None  # monthly decimals by month-end: Mkt-RF SMB HML RMW CMA Mom SMB3 RF, others
+    )
     riskfree: pd.Series | None = None  # daily, by date
     index: pd.Series | None = None  # an index fund's daily returns, by date
     members: pd.DataFrame | None = None  # id, start, end (NaT while still a member)
     fundamentals: pd.DataFrame | None = None  # id, available, then any fields
     macro: pd.DataFrame | None = None  # a column per series, by the date that each value describes
+    extra_inputs: pd.DataFrame | None = None  # date, id, then a column per input
+    rivals: pd.DataFrame | None = None  # date, id, then a column per score
     extra_factors: pd.DataFrame | None = None  # date, id, then a column per factor
     corporate_actions: pd.DataFrame | None = None  # id, date
-    notes: list[str] = field(default_factory=list)  # sentences on provenance, such as French's vintage
+    notes: list[str] = field(
+        default_factory=list
+    )  # sentences on provenance, such as French's vintage
 
 # %% ../../nbs/lib/panel.ipynb #d4711544
 def day_numbers(dates: pd.Series | pd.DatetimeIndex) -> np.ndarray:
     """Days since 1970, as 32-bit integers."""
     values = dates.to_numpy()
     ticks_a_day = np.ones(1, "datetime64[D]").astype(values.dtype).view(np.int64)[0]
-    return np.floor_divide(values.view(np.int64), ticks_a_day, out=np.empty(len(values), np.int32), casting="unsafe")
+    return np.floor_divide(
+        values.view(np.int64), ticks_a_day, out=np.empty(len(values), np.int32), casting="unsafe"
+    )
 
 
 def rows_per_date(panel: pd.DataFrame) -> pd.Series:
@@ -49,7 +74,8 @@ def rows_per_date(panel: pd.DataFrame) -> pd.Series:
     counts = np.bincount(days - days.min())
     used = np.flatnonzero(counts)
     return pd.Series(
-        counts[used], pd.DatetimeIndex((used + days.min()).astype("datetime64[D]"), name="date").as_unit("us")
+        counts[used],
+        pd.DatetimeIndex((used + days.min()).astype("datetime64[D]"), name="date").as_unit("us"),
     )
 
 
@@ -64,7 +90,9 @@ def month_ends(calendar: pd.DatetimeIndex) -> pd.DatetimeIndex:
     """The last trading day of each complete month."""
     ends = calendar[~calendar.to_period("M").duplicated(keep="last")]
     first, last = calendar[-1] + pd.Timedelta(days=1), calendar[-1] + pd.offsets.MonthEnd(0)
-    holidays = [day for holiday in (GoodFriday, USMemorialDay) for day in holiday.dates(first, last)]
+    holidays = [
+        day for holiday in (GoodFriday, USMemorialDay) for day in holiday.dates(first, last)
+    ]
     return ends if pd.bdate_range(first, last).difference(holidays).empty else ends[:-1]
 
 

@@ -14,7 +14,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from .operators import CrossSections
+from .cross_sections import CrossSections
 from .panel import month_earned, month_ends
 from .windows import Grid, Points
 
@@ -48,7 +48,9 @@ def measure_size(grid: Grid, points: Points) -> np.ndarray | None:
         return None
     if "market_cap" in grid.panel:
         return grid.panel["market_cap"].to_numpy(np.float64)[points.row]
-    return grid.trailing_mean(points, (grid.panel["close"] * grid.panel["volume"]).to_numpy(np.float64), SIZE_DAYS)
+    return grid.trailing_mean(
+        points, (grid.panel["close"] * grid.panel["volume"]).to_numpy(np.float64), SIZE_DAYS
+    )
 
 
 def select_large(grid: Grid, points: Points, count: int) -> np.ndarray:
@@ -69,14 +71,20 @@ def next_month_return(grid: Grid, points: Points, delay: int = 0) -> np.ndarray:
     """
     ends = month_ends(grid.calendar)
     last_day = pd.Series(grid.calendar.get_indexer(ends) + delay, ends.to_period("M"))
-    until = last_day[last_day < len(grid.calendar)].reindex(month_earned(grid.calendar), fill_value=-1).to_numpy()
+    until = (
+        last_day[last_day < len(grid.calendar)]
+        .reindex(month_earned(grid.calendar), fill_value=-1)
+        .to_numpy()
+    )
     return grid.forward_return(points, until[points.day], after=points.day + delay)
 
 
 def evaluated(rows: pd.DataFrame) -> np.ndarray:
     """Whether each row's next month has been earned, which is when any stock formed that day has a `next_return`."""
     sections = CrossSections(rows["date"].to_numpy())
-    return sections.unpack(~np.isnan(sections.pack(rows["next_return"].to_numpy(float))).all(1, keepdims=True))
+    return sections.unpack(
+        ~np.isnan(sections.pack(rows["next_return"].to_numpy(float))).all(1, keepdims=True)
+    )
 
 # %% ../../nbs/lib/samples.ipynb #1e032fe4
 def zscore(values: np.ndarray, dates: pd.Series | np.ndarray, clip: float = np.inf) -> np.ndarray:
@@ -87,7 +95,9 @@ def zscore(values: np.ndarray, dates: pd.Series | np.ndarray, clip: float = np.i
         count = np.maximum(np.isfinite(block).sum(0), 1)
         mean = np.nansum(block, 0) / count
         spread = np.sqrt(np.nansum((block - mean) ** 2, 0) / np.maximum(count - 1, 1))
-        out[rows] = np.clip((block - mean) / np.where(spread > 1e-12 * abs(mean), spread, np.inf), -clip, clip)
+        out[rows] = np.clip(
+            (block - mean) / np.where(spread > 1e-12 * abs(mean), spread, np.inf), -clip, clip
+        )
     return out
 
 # %% ../../nbs/lib/samples.ipynb #d45dcd00
@@ -118,12 +128,13 @@ class Sample:
 
     rows: pd.DataFrame
     x: np.ndarray
+    names: tuple[str, ...] = ()  # of the columns of `x`
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, keep: np.ndarray) -> "Sample":
-        return Sample(self.rows[keep].reset_index(drop=True), self.x[keep])
+        return Sample(self.rows[keep].reset_index(drop=True), self.x[keep], self.names)
 
     @property
     def y(self) -> np.ndarray:

@@ -37,7 +37,9 @@ def _month(text: str) -> str:
 
 def _items(value: Any) -> Any:
     return (
-        [item.strip() for item in (value or "").split(",") if item.strip()] if isinstance(value, str | None) else value
+        [item.strip() for item in (value or "").split(",") if item.strip()]
+        if isinstance(value, str | None)
+        else value
     )
 
 
@@ -46,7 +48,10 @@ def _pairs(value: Any) -> Any:
         return value
     if not all(":" in item for item in _items(value)):
         raise ValueError("write OURS:THEIRS pairs, such as date:Stichtag,ret:Rendite")
-    return {ours.strip().lower(): theirs.strip() for ours, theirs in (item.split(":", 1) for item in _items(value))}
+    return {
+        ours.strip().lower(): theirs.strip()
+        for ours, theirs in (item.split(":", 1) for item in _items(value))
+    }
 
 
 Month = Annotated[str, AfterValidator(_month)]
@@ -66,6 +71,8 @@ class Settings(BaseModel):
     members: Source | None
     corrections: Source | None
     macro: Source | None
+    extra_inputs: Source | None
+    rivals: Source | None
     extra_factors: Source | None
     corporate_actions: Source | None
     data_statement: str | None
@@ -113,7 +120,9 @@ class Settings(BaseModel):
 
     @model_validator(mode="after")
     def _splits_in_order(self) -> Self:
-        months = [month for month in (self.train_start, self.train_end, self.validation_end) if month]
+        months = [
+            month for month in (self.train_start, self.train_end, self.validation_end) if month
+        ]
         if months != sorted(set(months)):
             raise ValueError("train_start, train_end and validation_end must come in that order")
         return self
@@ -134,7 +143,7 @@ class Settings(BaseModel):
 
 SOURCES = (
     *("data", "factors", "fundamentals", "index", "members"),
-    *("corrections", "macro", "extra_factors", "corporate_actions"),
+    *("corrections", "macro", "extra_inputs", "rivals", "extra_factors", "corporate_actions"),
 )
 
 # %% ../../nbs/lib/settings.ipynb #5be0342a
@@ -152,7 +161,9 @@ def load_settings(profile: str = "quick", /, **overrides: Any) -> Settings:
         raise InputError(f"Unknown profile {profile}. {suggest(profile, ini.sections())}")
     for key in overrides.keys() - ini[profile].keys():
         raise InputError(f"Unknown setting {key}. {suggest(key, ini[profile])}")
-    values = {key: None if value == "" else value for key, value in {**ini[profile], **overrides}.items()}
+    values = {
+        key: None if value == "" else value for key, value in {**ini[profile], **overrides}.items()
+    }
     try:
         return Settings.model_validate({"profile": profile, **values})
     except ValidationError as error:

@@ -30,7 +30,9 @@ def t_statistic(values: pd.Series | np.ndarray, overlap: int = 0) -> float:
     if len(x) < 2 or np.ptp(x) == 0:
         return np.nan
     lags, e = hac_lags(len(x), overlap), x - x.mean()
-    variance = e @ e + 2 * sum((1 - k / (lags + 1)) * (e[k:] @ e[:-k]) for k in range(1, min(lags, len(x) - 1) + 1))
+    variance = e @ e + 2 * sum(
+        (1 - k / (lags + 1)) * (e[k:] @ e[:-k]) for k in range(1, min(lags, len(x) - 1) + 1)
+    )
     return float(x.sum() / np.sqrt(variance))
 
 
@@ -41,12 +43,16 @@ def significant_sign(t: float) -> int:
 
 def regress(y: pd.Series, x: pd.DataFrame, overlap: int = 0) -> Any:
     """statsmodels' OLS of `y` on an intercept, `alpha`, and `x`, over shared periods, with Newey-West errors."""
-    from statsmodels.regression.linear_model import OLS  # a second to import, which most callers can skip
+    from statsmodels.regression.linear_model import (
+        OLS,  # a second to import, which most callers can skip
+    )
 
     x = x.reindex(y.index)
     present = y.notna() & x.notna().all(axis=1)
     design = x[present].assign(alpha=1.0)[["alpha", *x.columns]]
-    return OLS(y[present], design).fit(cov_type="HAC", cov_kwds={"maxlags": hac_lags(len(design), overlap)})
+    return OLS(y[present], design).fit(
+        cov_type="HAC", cov_kwds={"maxlags": hac_lags(len(design), overlap)}
+    )
 
 # %% ../../nbs/lib/statistics.ipynb #2c496abd
 @dataclass(frozen=True)
@@ -68,7 +74,11 @@ class Interval:
 
 
 def bootstrap(
-    statistic: Callable[..., Any], *series: pd.Series | np.ndarray, draws: int, seed: int = 0, overlap: int = 0
+    statistic: Callable[..., Any],
+    *series: pd.Series | np.ndarray,
+    draws: int,
+    seed: int = 0,
+    overlap: int = 0,
 ) -> Interval:
     """The percentile interval of `statistic(*series)`, which must reduce its arguments' last axis.
 

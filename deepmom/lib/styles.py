@@ -15,9 +15,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from .cross_sections import CrossSections
 from .errors import InputError
 from .market import market_returns, on_calendar
-from .operators import CrossSections
 from .panel import MONTH, YEAR, Inputs, day_numbers
 from .samples import SIZE_DAYS
 from .windows import MARKET_MODEL, Grid, Points
@@ -28,17 +28,27 @@ STALE_MONTHS = 18
 
 def order_statements(fundamentals: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
     """The statements of `ids` in order of `stock` and publication, with `year_ago`: a row number, or -1."""
-    period = fundamentals.get("period_end", fundamentals["available"]).fillna(fundamentals["available"])
-    rows = fundamentals.assign(stock=ids.get_indexer(fundamentals["id"]), period=period.dt.as_unit("us"))
-    rows = rows[(rows["stock"] >= 0) & rows["available"].notna()].sort_values(["stock", "available", "period"])
+    period = fundamentals.get("period_end", fundamentals["available"]).fillna(
+        fundamentals["available"]
+    )
+    rows = fundamentals.assign(
+        stock=ids.get_indexer(fundamentals["id"]), period=period.dt.as_unit("us")
+    )
+    rows = rows[(rows["stock"] >= 0) & rows["available"].notna()].sort_values(
+        ["stock", "available", "period"]
+    )
     rows = rows[rows["period"] >= rows.groupby("stock")["period"].cummax()].reset_index(drop=True)
     periods = rows[["stock", "period"]].assign(row=rows.index).sort_values("period", kind="stable")
     wanted = periods.assign(period=periods["period"] - pd.Timedelta(days=365))
-    found = pd.merge_asof(wanted, periods, "period", by="stock", direction="nearest", tolerance=pd.Timedelta(days=120))
+    found = pd.merge_asof(
+        wanted, periods, "period", by="stock", direction="nearest", tolerance=pd.Timedelta(days=120)
+    )
     return rows.assign(year_ago=found.set_index("row_x")["row_y"].fillna(-1).astype(int))
 
 
-def _latest_row(stock: np.ndarray, day: np.ndarray, of_stock: np.ndarray, by_day: np.ndarray) -> np.ndarray:
+def _latest_row(
+    stock: np.ndarray, day: np.ndarray, of_stock: np.ndarray, by_day: np.ndarray
+) -> np.ndarray:
     """Among rows in order of `stock` and `day`, the last one of each `of_stock` up to `by_day`, or -1."""
     keys = (stock.astype(np.int64) << 32) + day
     row = np.searchsorted(keys, (of_stock.astype(np.int64) << 32) + by_day, side="right") - 1
@@ -81,9 +91,18 @@ class Facts:
     @cached_property
     def _current(self) -> np.ndarray:
         """The statement in force at each point, or -1."""
-        published, today = self._statements["available"], day_numbers(self.grid.calendar)[self.points.day]
-        row = _latest_row(self._statements["stock"].to_numpy(), day_numbers(published), self.points.stock, today)
-        return np.where(today <= _pick(day_numbers(published + pd.DateOffset(months=STALE_MONTHS)), row), row, -1)
+        published, today = (
+            self._statements["available"],
+            day_numbers(self.grid.calendar)[self.points.day],
+        )
+        row = _latest_row(
+            self._statements["stock"].to_numpy(), day_numbers(published), self.points.stock, today
+        )
+        return np.where(
+            today <= _pick(day_numbers(published + pd.DateOffset(months=STALE_MONTHS)), row),
+            row,
+            -1,
+        )
 
     def _field(self, name: str) -> pd.Series:
         if name not in self._statements:
@@ -117,7 +136,9 @@ class Facts:
         if self.grid.panel.attrs.get("prices") == "quoted" and "split_factor" in self.grid.panel:
             # A split since the statement has changed the number of shares as well as the quoted price.
             day = self.grid.calendar.searchsorted(self._statements["available"], side="right") - 1
-            then = _latest_row(self.grid.stock, self.grid.day, self._statements["stock"].to_numpy(), day)
+            then = _latest_row(
+                self.grid.stock, self.grid.day, self._statements["stock"].to_numpy(), day
+            )
             splits = self.column("split_factor")
             cap *= _pick(_pick(splits, then), self._current) / splits[self.points.row]
         return positive(cap)
@@ -128,7 +149,9 @@ class Facts:
 
     def past_return(self, days: int) -> np.ndarray:
         """The return compounded over the last `days` trading days."""
-        return self.grid.market_model(self.points, self._market, [days])[:, MARKET_MODEL.index("mom")].copy()
+        return self.grid.market_model(self.points, self._market, [days])[
+            :, MARKET_MODEL.index("mom")
+        ].copy()
 
     @cached_property
     def momentum(self) -> np.ndarray:
@@ -138,30 +161,50 @@ class Facts:
     @cached_property
     def volatility(self) -> np.ndarray:
         """The annualised standard deviation of the past year's daily returns, which needs 80% of them."""
-        mean, square = (self.grid.trailing_mean(self.points, x, YEAR) for x in (self.grid.ret, self.grid.ret**2))
-        return np.where(np.isnan(self.past_return(YEAR)), np.nan, np.sqrt(YEAR * np.maximum(square - mean**2, 0)))
+        mean, square = (
+            self.grid.trailing_mean(self.points, x, YEAR) for x in (self.grid.ret, self.grid.ret**2)
+        )
+        return np.where(
+            np.isnan(self.past_return(YEAR)),
+            np.nan,
+            np.sqrt(YEAR * np.maximum(square - mean**2, 0)),
+        )
 
     def beta(self) -> np.ndarray:
         """The slope of the past year's daily excess returns on the market's."""
         excess, market = copy(self.grid), self._market
         if self.inputs.riskfree is not None:
             riskfree = on_calendar(self.inputs.riskfree, self.grid.calendar).fillna(0)
-            excess.ret, market = self.grid.ret - riskfree.to_numpy()[self.grid.day], market - riskfree
-        return excess.market_model(self.points, market, [YEAR])[:, MARKET_MODEL.index("beta")].copy()
+            excess.ret, market = (
+                self.grid.ret - riskfree.to_numpy()[self.grid.day],
+                market - riskfree,
+            )
+        return excess.market_model(self.points, market, [YEAR])[
+            :, MARKET_MODEL.index("beta")
+        ].copy()
 
     def dollar_volume(self) -> np.ndarray:
         """Mean daily dollar volume over three months, which no split changes."""
-        return self.grid.trailing_mean(self.points, self.column("close") * self.column("volume"), SIZE_DAYS)
+        return self.grid.trailing_mean(
+            self.points, self.column("close") * self.column("volume"), SIZE_DAYS
+        )
 
 # %% ../../nbs/lib/styles.ipynb #ffd07680
 def inverse_peg(f: Facts) -> np.ndarray:
     """Earnings growth in percent over the P/E ratio, where both earnings and growth are positive."""
-    return 100 * positive(f.growth("net_income")) * positive(f.reported("net_income")) / f.market_cap
+    return (
+        100 * positive(f.growth("net_income")) * positive(f.reported("net_income")) / f.market_cap
+    )
 
 
 def earnings_volatility(f: Facts) -> np.ndarray:
     """The standard deviation of the return on assets over the last five years, of which it needs three."""
-    years = np.array([f.reported("net_income", ago) / positive(f.reported("total_assets", ago)) for ago in range(5)])
+    years = np.array(
+        [
+            f.reported("net_income", ago) / positive(f.reported("total_assets", ago))
+            for ago in range(5)
+        ]
+    )
     enough, out = np.isfinite(years).sum(0) >= 3, np.full(years.shape[1], np.nan)
     out[enough] = np.nanstd(years[:, enough], axis=0, ddof=1)
     return out
@@ -172,9 +215,13 @@ QUALITY = ("roe", "roa", "accruals", "leverage", "earnings_volatility")
 
 def quality(f: Facts) -> np.ndarray:
     """The mean signed rank of the five measures of quality, of which it needs three."""
-    scores = np.array([STYLES[name].sign * f.sections.score(STYLES[name].formula(f)) for name in QUALITY])
+    scores = np.array(
+        [STYLES[name].sign * f.sections.score(STYLES[name].formula(f)) for name in QUALITY]
+    )
     count = np.isfinite(scores).sum(0)
-    return (np.nansum(scores, 0) / np.where(count >= 3, count, np.nan)).round(12)  # equal sums of ranks stay tied
+    return (np.nansum(scores, 0) / np.where(count >= 3, count, np.nan)).round(
+        12
+    )  # equal sums of ranks stay tied
 
 
 def _per_cap(name: str) -> Callable[[Facts], np.ndarray]:
@@ -187,7 +234,9 @@ def _ratio(top: str, bottom: str) -> Callable[[Facts], np.ndarray]:
 
 def accruals(f: Facts) -> np.ndarray:
     """Earnings that are not operating cash flow, over assets."""
-    return (f.reported("net_income") - f.reported("operating_cash_flow")) / positive(f.reported("total_assets"))
+    return (f.reported("net_income") - f.reported("operating_cash_flow")) / positive(
+        f.reported("total_assets")
+    )
 
 
 @dataclass(frozen=True)
@@ -204,10 +253,15 @@ STYLES = {
     "earnings_to_price": Style("Earnings to price", "Value", 1, _per_cap("net_income")),
     "book_to_price": Style("Book to price", "Value", 1, _per_cap("equity")),
     "sales_to_price": Style("Sales to price", "Value", 1, _per_cap("revenue")),
-    "dividend_yield": Style("Dividend yield", "Value", 1, lambda f: np.abs(f.reported("dividends")) / f.market_cap),
+    "dividend_yield": Style(
+        "Dividend yield", "Value", 1, lambda f: np.abs(f.reported("dividends")) / f.market_cap
+    ),
     "inverse_peg": Style("Inverse PEG", "Value", 1, inverse_peg),
     "time_series_momentum": Style(
-        "Time-series momentum", "Momentum", 1, lambda f: f.past_return(YEAR) / positive(f.volatility)
+        "Time-series momentum",
+        "Momentum",
+        1,
+        lambda f: f.past_return(YEAR) / positive(f.volatility),
     ),
     "cross_sectional_momentum": Style(
         "Cross-sectional momentum", "Momentum", 1, lambda f: f.sections.score(f.momentum)
@@ -221,10 +275,15 @@ STYLES = {
     "sales_growth": Style("Sales growth", "Growth", 1, lambda f: f.growth("revenue")),
     "earnings_growth": Style("Earnings growth", "Growth", 1, lambda f: f.growth("net_income")),
     "capex_to_sales": Style(
-        "Capex to sales", "Growth", -1, lambda f: np.abs(f.reported("capex")) / positive(f.reported("revenue"))
+        "Capex to sales",
+        "Growth",
+        -1,
+        lambda f: np.abs(f.reported("capex")) / positive(f.reported("revenue")),
     ),
     "size": Style("Log market cap", "Size", -1, lambda f: np.log(f.market_cap)),
-    "dollar_volume": Style("Log dollar volume", "Size", -1, lambda f: np.log(positive(f.dollar_volume()))),
+    "dollar_volume": Style(
+        "Log dollar volume", "Size", -1, lambda f: np.log(positive(f.dollar_volume()))
+    ),
     "volatility": Style("Volatility", "Low volatility", -1, lambda f: f.volatility),
     "beta": Style("CAPM beta", "Low volatility", -1, Facts.beta),
 }

@@ -44,7 +44,9 @@ def _running_sums(day: np.ndarray, ret: np.ndarray, market: np.ndarray) -> np.nd
     for i in range(len(day) + 1):
         until = day[i] - day[0] if i < len(day) else len(sums) - 1
         while t <= until:
-            for k, value in enumerate((days, growth, ruins, net_down, pairs, sx, sy, sxx, sxy, syy)):
+            for k, value in enumerate(
+                (days, growth, ruins, net_down, pairs, sx, sy, sxx, sxy, syy)
+            ):
                 sums[t, k] = value
             t += 1
         if i == len(day) or np.isnan(ret[i]):
@@ -55,12 +57,21 @@ def _running_sums(day: np.ndarray, ret: np.ndarray, market: np.ndarray) -> np.nd
         ruins += y <= -1
         growth *= 1 + y if y > -1 else 1.0
         if not np.isnan(x):
-            pairs, sx, sy, sxx, sxy, syy = pairs + 1, sx + x, sy + y, sxx + x * x, sxy + x * y, syy + y * y
+            pairs, sx, sy, sxx, sxy, syy = (
+                pairs + 1,
+                sx + x,
+                sy + y,
+                sxx + x * x,
+                sxy + x * y,
+                syy + y * y,
+            )
     return sums
 
 
 @njit(cache=True, error_model="numpy", inline="always")
-def _window(sums: np.ndarray, a: int, b: int, needed: int) -> tuple[float, float, float, float, float]:
+def _window(
+    sums: np.ndarray, a: int, b: int, needed: int
+) -> tuple[float, float, float, float, float]:
     """The five statistics between rows `a` and `b` of the running sums."""
     mom = alpha = beta = ivol = fip = np.nan
     days, n = sums[b, DAYS] - sums[a, DAYS], sums[b, PAIRS] - sums[a, PAIRS]
@@ -98,12 +109,16 @@ def _market_model(
         for point in by_stock[bounds[stock] : bounds[stock + 1]]:
             end = at[point] - day[first] + 1
             for w in range(len(windows)):
-                for k, value in enumerate(_window(sums, max(end - windows[w], 0), end, (4 * windows[w] + 4) // 5)):
+                for k, value in enumerate(
+                    _window(sums, max(end - windows[w], 0), end, (4 * windows[w] + 4) // 5)
+                ):
                     out[point, k * len(windows) + w] = value
 
 
 @njit(cache=True)
-def _trailing(day: np.ndarray, values: np.ndarray, rows: np.ndarray, firsts: np.ndarray, length: int) -> np.ndarray:
+def _trailing(
+    day: np.ndarray, values: np.ndarray, rows: np.ndarray, firsts: np.ndarray, length: int
+) -> np.ndarray:
     out = np.full((len(rows), length), np.nan)
     for point, row in enumerate(rows):
         for i in range(max(firsts[point], row - length + 1), row + 1):
@@ -129,7 +144,12 @@ def _trailing_mean(
 
 @njit(cache=True)
 def _forward(
-    day: np.ndarray, ret: np.ndarray, rows: np.ndarray, lasts: np.ndarray, after: np.ndarray, until: np.ndarray
+    day: np.ndarray,
+    ret: np.ndarray,
+    rows: np.ndarray,
+    lasts: np.ndarray,
+    after: np.ndarray,
+    until: np.ndarray,
 ) -> np.ndarray:
     out = np.full(len(rows), np.nan)
     for point, row in enumerate(rows):
@@ -148,19 +168,27 @@ def _locate(dates: pd.Series, calendar: pd.DatetimeIndex) -> tuple[np.ndarray, b
     numbers, trading = day_numbers(dates), day_numbers(calendar)
     span = np.arange(numbers.min(), numbers.max() + 1)
     numbers -= numbers.min()
-    return np.searchsorted(trading, span).astype(np.int32)[numbers], not np.isin(span, trading)[numbers].all()
+    return np.searchsorted(trading, span).astype(np.int32)[numbers], not np.isin(span, trading)[
+        numbers
+    ].all()
 
 
-def _fold_strays(panel: pd.DataFrame, day: np.ndarray, calendar: pd.DatetimeIndex) -> tuple[pd.DataFrame, np.ndarray]:
+def _fold_strays(
+    panel: pd.DataFrame, day: np.ndarray, calendar: pd.DatetimeIndex
+) -> tuple[pd.DataFrame, np.ndarray]:
     """The panel with its rows moved to their `day`, and those that then coincide merged; and each row's day."""
     stock, ret = panel["id"].array.codes, panel["ret"].to_numpy(copy=True)
     merges = (day[:-1] == day[1:]) & (stock[:-1] == stock[1:])
     for i in np.flatnonzero(merges):
-        ret[i + 1] = ret[i + 1] if np.isnan(ret[i]) else (1 + ret[i]) * (1 + np.nan_to_num(ret[i + 1])) - 1
+        ret[i + 1] = (
+            ret[i + 1] if np.isnan(ret[i]) else (1 + ret[i]) * (1 + np.nan_to_num(ret[i + 1])) - 1
+        )
     keep = np.append(~merges, True) & (day < len(calendar))
     day, ret = day[keep], ret[keep]
     columns = {name: panel[name].array[keep] for name in panel.columns.drop(["date", "ret"])}
-    folded = pd.DataFrame({"date": calendar.to_numpy()[day], "ret": ret, **columns}, copy=False)[panel.columns]
+    folded = pd.DataFrame({"date": calendar.to_numpy()[day], "ret": ret, **columns}, copy=False)[
+        panel.columns
+    ]
     folded.attrs = panel.attrs
     return folded, day
 
@@ -175,7 +203,9 @@ class Grid:
             panel, self.day = _fold_strays(panel, self.day, self.calendar)
         self.panel, self.ids = panel, panel["id"].cat.categories
         self.stock = panel["id"].array.codes
-        self.starts = np.searchsorted(self.stock, np.arange(len(self.ids) + 1).astype(self.stock.dtype))
+        self.starts = np.searchsorted(
+            self.stock, np.arange(len(self.ids) + 1).astype(self.stock.dtype)
+        )
 
     @cached_property
     def ret(self) -> np.ndarray:
@@ -207,7 +237,17 @@ class Grid:
         bounds = np.searchsorted(points.stock[by_stock], np.arange(len(self.starts)))
         out = np.empty((len(points), len(MARKET_MODEL) * len(windows)))
         daily = market.reindex(self.calendar).to_numpy(np.float64)
-        _market_model(self.starts, self.day, self.ret, daily, points.day, by_stock, bounds, np.array(windows), out)
+        _market_model(
+            self.starts,
+            self.day,
+            self.ret,
+            daily,
+            points.day,
+            by_stock,
+            bounds,
+            np.array(windows),
+            out,
+        )
         return out
 
     def trailing(self, points: Points, values: np.ndarray, length: int) -> np.ndarray:
@@ -218,7 +258,9 @@ class Grid:
         """Per point, the mean of those `values` that are present on the `length` days that end on it."""
         return _trailing_mean(self.day, values, points.row, self.starts[points.stock], length)
 
-    def forward_return(self, points: Points, until: np.ndarray, after: np.ndarray | None = None) -> np.ndarray:
+    def forward_return(
+        self, points: Points, until: np.ndarray, after: np.ndarray | None = None
+    ) -> np.ndarray:
         """Per point, the return compounded after its day (or day `after`) through day `until`; NaN if it has none."""
         after = points.day if after is None else after
         return _forward(self.day, self.ret, points.row, self.starts[points.stock + 1], after, until)

@@ -29,7 +29,10 @@ def cluster_factors(correlation: pd.DataFrame, threshold: float = 0.5) -> pd.Ser
     distance = (1 - correlation.abs().fillna(0)).clip(lower=0).to_numpy()
     tree = linkage(squareform(distance, checks=False), "average", optimal_ordering=True)
     order = leaves_list(tree)
-    return pd.Series(pd.factorize(fcluster(tree, 1 - threshold, "distance")[order])[0] + 1, correlation.index[order])
+    return pd.Series(
+        pd.factorize(fcluster(tree, 1 - threshold, "distance")[order])[0] + 1,
+        correlation.index[order],
+    )
 
 # %% ../../nbs/lib/zoo_tests.ipynb #baa6b3b0
 def control_false_discoveries(t: pd.Series) -> pd.DataFrame:

@@ -33,7 +33,9 @@ def moved(found):
 
 
 def test_a_full_sample_zscore_is_caught(market, tiny, monkeypatch):
-    monkeypatch.setattr(features, "score_market", lambda history: (history - history.mean()) / history.std())
+    monkeypatch.setattr(
+        features, "score_market", lambda history: (history - history.mean()) / history.std()
+    )
     assert ("features, scores (large)", "mkt_vol_1m") in moved(audit(market, tiny, "features"))
 
 
@@ -56,7 +58,9 @@ def test_a_window_one_day_too_long_is_caught(market, tiny, monkeypatch):
 
     def one_day_more(grid, points, *rest):
         last = grid.day[grid.starts[points.stock + 1] - 1]
-        return honest(grid, windows.Points(points.row, points.stock, np.minimum(points.day + 1, last)), *rest)
+        return honest(
+            grid, windows.Points(points.row, points.stock, np.minimum(points.day + 1, last)), *rest
+        )
 
     monkeypatch.setattr(windows.Grid, "market_model", one_day_more)
     found = audit(market, tiny, "features")
@@ -70,7 +74,8 @@ def test_a_filter_on_surviving_is_caught(market, tiny, monkeypatch):
     def survivors(grid, dates):
         points = honest(grid, dates)
         return points[
-            grid.day[grid.starts[points.stock + 1] - 1] >= np.minimum(points.day + 21, len(grid.calendar) - 1)
+            grid.day[grid.starts[points.stock + 1] - 1]
+            >= np.minimum(points.day + 21, len(grid.calendar) - 1)
         ]
 
     monkeypatch.setattr(windows.Grid, "points", survivors)
@@ -84,4 +89,6 @@ def test_test_rows_in_training_are_caught(market, tiny, monkeypatch):
         return sample[~np.isnan(sample.y)] if part == "train" else honest(sample, splits, part)
 
     monkeypatch.setattr(Sample, "part", greedy)
-    assert ("ensemble, predictions (large)", "probability") in moved(audit(market, tiny, "ensemble"))
+    assert ("ensemble, predictions (large)", "probability") in moved(
+        audit(market, tiny, "ensemble")
+    )

@@ -17,13 +17,25 @@ def run(*arguments):
 
 
 def test_a_saved_panel_is_the_same_input_with_or_without_the_settings(tmp_path):
-    source, saved, mends = tmp_path / "prices.csv", tmp_path / "panel.parquet", tmp_path / "mends.csv"
+    source, saved, mends = (
+        tmp_path / "prices.csv",
+        tmp_path / "panel.parquet",
+        tmp_path / "mends.csv",
+    )
     source.write_text(PRICES)
     mends.write_text("id,date,ret,reason\nA,2020-01-03,,no price\nA,2020-01-06,0.5%,spans it\n")
-    settings = {"columns": "date:Tag,id:Aktie,ret:Rendite", "return_unit": "percent", "prices": "quoted"}
+    settings = {
+        "columns": "date:Tag,id:Aktie,ret:Rendite",
+        "return_unit": "percent",
+        "prices": "quoted",
+    }
     options = [f"--set={key}={value}" for key, value in settings.items()]
     printed = run(source, *options)
-    assert "2020-01-06  +900% after -90%" in printed and "(Rendite)" in printed and "not used: Name" in printed
+    assert (
+        "2020-01-06  +900% after -90%" in printed
+        and "(Rendite)" in printed
+        and "not used: Name" in printed
+    )
     printed = run(source, *options, "--set", f"corrections={mends}", "--save", saved)
     assert "+900%" not in printed and "overruled: 2" in printed
 
@@ -37,10 +49,14 @@ def test_a_saved_panel_is_the_same_input_with_or_without_the_settings(tmp_path):
 def test_saved_simulated_data_stays_labelled(market, tmp_path):
     write_parquet(market.inputs.panel, tmp_path / "a.parquet")
     assert "This is simulated data" in run(tmp_path / "a.parquet", "--save", tmp_path / "b.parquet")
-    pd.testing.assert_frame_equal(read_inputs(load_settings(data=tmp_path / "b.parquet")).panel, market.inputs.panel)
+    pd.testing.assert_frame_equal(
+        read_inputs(load_settings(data=tmp_path / "b.parquet")).panel, market.inputs.panel
+    )
 
 
-@pytest.mark.parametrize(("name", "message"), [("out.csv", "writes Parquet"), ("out.parquet", "become part of it")])
+@pytest.mark.parametrize(
+    ("name", "message"), [("out.csv", "writes Parquet"), ("out.parquet", "become part of it")]
+)
 def test_save_is_refused_where_it_would_do_harm(tmp_path, name, message):
     with pytest.raises(InputError, match=message):
         run(tmp_path, "--save", tmp_path / name)

@@ -18,10 +18,10 @@ from deepmom.app.paper import CHAPTERS
 from deepmom.app.publish import publish
 from deepmom.app.rank import read_new_inputs
 from deepmom.features import FEATURES, load_sample
-from deepmom.lib.chapters import is_current, read_receipt
 from deepmom.lib.errors import InputError
 from deepmom.lib.files import PROJECT, hash_path
 from deepmom.lib.runs import Run
+from deepmom.lib.runs.chapters import is_current, read_receipt
 from deepmom.lib.settings import load_settings
 
 pytestmark = pytest.mark.xdist_group("run")
@@ -34,7 +34,14 @@ def deepmom(*words):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("a run with spaces & signs")
-    command = [Path(sys.executable).with_name("deepmom"), "reproduce", "--profile", "tiny", "--out", folder]
+    command = [
+        Path(sys.executable).with_name("deepmom"),
+        "reproduce",
+        "--profile",
+        "tiny",
+        "--out",
+        folder,
+    ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "Warning" not in done.stderr, done.stderr
@@ -63,7 +70,10 @@ def test_every_chapter_runs_and_every_exhibit_reaches_the_pdf(run):
     ("name", "columns"),
     [
         ("features.parquet", f"date id large next_return {' '.join(FEATURES)}"),
-        ("trials.csv", "trial objective layers width activation learning_rate dropout batch_size epochs"),
+        (
+            "trials.csv",
+            "trial objective layers width activation learning_rate dropout batch_size epochs",
+        ),
         ("predictions.parquet", "date id sample probability next_return"),
         ("portfolios.csv", "month sample groups portfolio return"),
         ("scorecard.csv", "study claim published ours verdict"),
@@ -84,8 +94,12 @@ def test_the_decile_spread_follows_from_the_predictions(run):
     expected = []
     for _, month in run.read("data/predictions.parquet").query("sample == 'large'").groupby("date"):
         returns = month.sort_values("probability")["next_return"].to_numpy()
-        expected.append(returns[9 * len(returns) // 10 :].mean() - returns[: len(returns) // 10].mean())
-    ours = run.read("data/portfolios.csv").query("sample == 'large' and groups == 10 and portfolio == 'long_short'")
+        expected.append(
+            returns[9 * len(returns) // 10 :].mean() - returns[: len(returns) // 10].mean()
+        )
+    ours = run.read("data/portfolios.csv").query(
+        "sample == 'large' and groups == 10 and portfolio == 'long_short'"
+    )
     np.testing.assert_allclose(ours["return"], expected, atol=1e-12)
 
 
@@ -94,14 +108,22 @@ def test_the_saved_keras_models_give_the_stored_predictions(run):
 
     stored = run.read("data/predictions.parquet").query("sample == 'large' and date == date.max()")
     x = load_sample(run, 5, dates=pd.Index(stored["date"].unique())).x
-    weights = run.read("data/ensemble_weights.parquet").set_index("date").loc[[stored["date"].iloc[0]]]
-    models = (keras.saving.load_model(run.source(f"models/trial_{trial}.keras")) for trial in weights["trial"])
+    weights = (
+        run.read("data/ensemble_weights.parquet").set_index("date").loc[[stored["date"].iloc[0]]]
+    )
+    models = (
+        keras.saving.load_model(run.source(f"models/trial_{trial}.keras"))
+        for trial in weights["trial"]
+    )
     blended = weights["weight"].to_numpy() @ [model(x).numpy()[:, 0] for model in models]
     np.testing.assert_allclose(stored["probability"], blended, atol=1e-6)
 
 
 def test_a_rerun_skips_everything_and_a_setting_reruns_only_its_readers(copy):
-    assert deepmom("reproduce", "--profile", "tiny", "--out", copy.folder).stderr.count("unchanged") == 13
+    assert (
+        deepmom("reproduce", "--profile", "tiny", "--out", copy.folder).stderr.count("unchanged")
+        == 13
+    )
     copy.start(load_settings("tiny", ensemble_steps=3))
     assert [is_current(copy, name) for name in CHAPTERS[:4]] == [True, True, True, False]
 
@@ -110,10 +132,18 @@ def test_a_later_chapter_that_another_release_ran_is_left_out_of_the_paper(copy)
     name = "receipts/11_factor_mining.json"
     receipt = copy.read(name)
     copy.write(name, receipt | {"basis": receipt["basis"] | {"code": "another"}, "numbers": {}})
-    assert deepmom("reproduce", "--profile", "tiny", "--out", copy.folder, "--until", "06").exit_code == 0
+    assert (
+        deepmom("reproduce", "--profile", "tiny", "--out", copy.folder, "--until", "06").exit_code
+        == 0
+    )
     tally = copy.read("paper/tables/verdicts.csv").set_index("Study").sum(axis=1)
     assert tally.to_dict() == copy.read("data/scorecard.csv")["study"].value_counts().to_dict()
-    assert list(tally.index) == ["Deep momentum", "One-month momentum", "Factor model", "Pairwise ranking"]
+    assert list(tally.index) == [
+        "Deep momentum",
+        "One-month momentum",
+        "Factor model",
+        "Pairwise ranking",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +153,10 @@ def test_a_later_chapter_that_another_release_ran_is_left_out_of_the_paper(copy)
         (["--set", "train_ned=1997-12"], "Did you mean train_end?"),
         (["--set", "trials=none"], "trials=none"),
         (["--until", "feture"], "Did you mean features?"),
-        (["--set", "validation_end=2050-12"], "Chapter 02_features stopped. The test period has too few months"),
+        (
+            ["--set", "validation_end=2050-12"],
+            "Chapter 02_features stopped. The test period has too few months",
+        ),
     ],
 )
 def test_bad_input_gives_one_message_and_leaves_the_run_whole(copy, words, message):
@@ -136,14 +169,19 @@ def test_bad_input_gives_one_message_and_leaves_the_run_whole(copy, words, messa
 
 def test_a_failing_chapter_names_itself_and_its_cause(copy, tmp_path, monkeypatch):
     notebook = json.loads((PROJECT / "nbs" / "05_results.ipynb").read_text())
-    notebook["cells"] = [cell | {"source": "1 / 0"} for cell in notebook["cells"] if cell["metadata"].get("tags")]
+    notebook["cells"] = [
+        cell | {"source": "1 / 0"} for cell in notebook["cells"] if cell["metadata"].get("tags")
+    ]
     (tmp_path / "nbs").mkdir()
     (tmp_path / "nbs" / "05_results.ipynb").write_text(json.dumps(notebook))
     monkeypatch.setattr(runner, "PROJECT", tmp_path)
     before = hash_path(copy.folder / "data"), hash_path(copy.folder / "nbs" / "05_results.ipynb")
     with pytest.raises(InputError, match="05_results failed with ZeroDivisionError"):
         runner.execute_chapter(copy, "05_results", {})
-    assert (hash_path(copy.folder / "data"), hash_path(copy.folder / "nbs" / "05_results.ipynb")) == before
+    assert (
+        hash_path(copy.folder / "data"),
+        hash_path(copy.folder / "nbs" / "05_results.ipynb"),
+    ) == before
 
 
 def test_a_folder_is_refused_while_in_use_or_if_it_is_not_a_run(copy, tmp_path):
@@ -175,7 +213,10 @@ def test_plain_papermill_runs_a_chapter_and_refuses_other_parameters(copy, tmp_p
     features.unlink()
     subprocess.run(command, check=True, capture_output=True)
     assert hash_path(features) == before
-    assert b"Unknown parameter seed" in subprocess.run([*command, "-p", "seed", "1"], capture_output=True).stderr
+    assert (
+        b"Unknown parameter seed"
+        in subprocess.run([*command, "-p", "seed", "1"], capture_output=True).stderr
+    )
 
 
 @pytest.mark.parametrize("sample", ["large", "all"])
@@ -183,12 +224,14 @@ def test_rank_repeats_a_past_months_predictions_from_two_years_of_data(run, tmp_
     stored = run.read("data/predictions.parquet").query("sample == @sample")
     day = stored["date"].unique()[7]
     panel = run.read("data/inputs/panel.parquet")
-    panel[panel["date"].between(day - pd.DateOffset(years=2), day + pd.Timedelta(days=9))].to_parquet(
-        tmp_path / "new.parquet"
-    )
+    panel[
+        panel["date"].between(day - pd.DateOffset(years=2), day + pd.Timedelta(days=9))
+    ].to_parquet(tmp_path / "new.parquet")
     result = deepmom("rank", run.folder, "--data", tmp_path / "new.parquet", "--sample", sample)
     ranking = pd.read_csv(io.StringIO(result.stdout), dtype={"id": str}).set_index("id")
-    expected = stored[stored["date"] == day].set_index("id")["probability"].sort_values(ascending=False)
+    expected = (
+        stored[stored["date"] == day].set_index("id")["probability"].sort_values(ascending=False)
+    )
     assert list(ranking.index) == list(expected.index)
     np.testing.assert_allclose(ranking["probability"], expected, atol=1e-7)
     assert (ranking["date"].iloc[0], ranking["decile"].iloc[0]) == (f"{day:%Y-%m-%d}", 10)
@@ -196,9 +239,12 @@ def test_rank_repeats_a_past_months_predictions_from_two_years_of_data(run, tmp_
 
 
 def test_rank_refuses_a_month_that_the_run_was_trained_on(run, tmp_path):
-    run.read("data/inputs/panel.parquet").query("date < '1994-01-01'").to_parquet(tmp_path / "old.parquet")
+    run.read("data/inputs/panel.parquet").query("date < '1994-01-01'").to_parquet(
+        tmp_path / "old.parquet"
+    )
     assert (
-        "trained and tuned on returns up to" in deepmom("rank", run.folder, "--data", tmp_path / "old.parquet").stderr
+        "trained and tuned on returns up to"
+        in deepmom("rank", run.folder, "--data", tmp_path / "old.parquet").stderr
     )
 
 
@@ -214,7 +260,12 @@ def test_publish_fills_a_checkout_without_local_paths(copy, tmp_path):
     shutil.copytree(PROJECT / "nbs", repository / "nbs")
     (repository / "pyproject.toml").touch()
     files = publish(copy, repository)
-    assert {"paper/paper.pdf", "paper/numbers.tex", "data/trials.csv", "nbs/05_results.ipynb"} <= set(files)
+    assert {
+        "paper/paper.pdf",
+        "paper/numbers.tex",
+        "data/trials.csv",
+        "nbs/05_results.ipynb",
+    } <= set(files)
     text = (repository / "nbs" / "05_results.ipynb").read_text()
     assert "image/png" in text
     assert "injected-parameters" not in text
@@ -225,6 +276,8 @@ def test_rank_applies_those_of_the_runs_corrections_that_the_new_data_has(copy, 
     panel = copy.read("data/inputs/panel.parquet")
     new = panel[panel["date"] > "2002-01-01"]
     new.to_parquet(tmp_path / "new.parquet")
-    pd.concat([panel[5:6], new[:1]])[["id", "date"]].assign(ret=0.25).to_csv(tmp_path / "fixes.csv", index=False)
+    pd.concat([panel[5:6], new[:1]])[["id", "date"]].assign(ret=0.25).to_csv(
+        tmp_path / "fixes.csv", index=False
+    )
     copy.start(load_settings("tiny", corrections=tmp_path / "fixes.csv"))
     assert read_new_inputs(copy, tmp_path / "new.parquet").panel["ret"].iloc[0] == 0.25

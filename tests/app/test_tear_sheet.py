@@ -21,29 +21,46 @@ def small():
 
 @pytest.fixture(scope="module")
 def truth(small):
-    return small.truth[["date", "id", "expected_return"]].rename(columns={"expected_return": "value"})
+    return small.truth[["date", "id", "expected_return"]].rename(
+        columns={"expected_return": "value"}
+    )
 
 
 def test_the_command_writes_a_pdf_and_the_right_numbers(small, truth, tmp_path):
     panel = small.inputs.panel[["date", "id", "ret"]]
     panel.to_parquet(tmp_path / "returns.parquet")
     truth.rename(columns={"value": "score"}).to_csv(tmp_path / "mine.csv", index=False)
-    arguments = [tmp_path / "mine.csv", "--data", tmp_path / "returns.parquet", "--out", tmp_path / "out"]
+    arguments = [
+        tmp_path / "mine.csv",
+        "--data",
+        tmp_path / "returns.parquet",
+        "--out",
+        tmp_path / "out",
+    ]
     result = CliRunner().invoke(factor, list(map(str, arguments)), catch_exceptions=False)
-    assert "Rank IC" in result.output and (tmp_path / "out/tear_sheet.pdf").read_bytes().startswith(b"%PDF")
+    assert "Rank IC" in result.output and (tmp_path / "out/tear_sheet.pdf").read_bytes().startswith(
+        b"%PDF"
+    )
 
-    earned = (1 + panel["ret"]).groupby([panel["date"].dt.to_period("M") - 1, panel["id"].astype(str)]).prod(
-        min_count=1
-    ) - 1
+    earned = (1 + panel["ret"]).groupby(
+        [panel["date"].dt.to_period("M") - 1, panel["id"].astype(str)]
+    ).prod(min_count=1) - 1
     rows = truth.assign(
-        next_return=earned.reindex(zip(truth["date"].dt.to_period("M"), truth["id"], strict=True)).to_numpy()
+        next_return=earned.reindex(
+            zip(truth["date"].dt.to_period("M"), truth["id"], strict=True)
+        ).to_numpy()
     )
     tables = {path.stem: pd.read_csv(path) for path in (tmp_path / "out/tables").iterdir()}
     assert tables["ic"]["Rank IC Mean"][0] == pytest.approx(rank_ic(rows, "value").mean(), abs=2e-3)
-    assert list(tables["alphas"]["row"]) == ["CAPM", "Market and momentum"] and "Signal" in tables["apt"]
+    assert (
+        list(tables["alphas"]["row"]) == ["CAPM", "Market and momentum"]
+        and "Signal" in tables["apt"]
+    )
 
 
-@pytest.mark.parametrize("shape", [lambda v: np.sign(v - v.median()), lambda v: v.where(v.index % 3 > 0)])
+@pytest.mark.parametrize(
+    "shape", [lambda v: np.sign(v - v.median()), lambda v: v.where(v.index % 3 > 0)]
+)
 def test_tied_and_partly_missing_signals(small, truth, shape):
     sheet = tear_sheet(truth.assign(value=shape(truth["value"])), small.inputs)
     spread = sheet.tables["groups"].loc["1 month", "Spread"]
@@ -56,7 +73,9 @@ def test_tied_and_partly_missing_signals(small, truth, shape):
 def test_a_few_weeks_of_a_daily_signal_still_give_a_sheet(small, tmp_path):
     panel = small.inputs.panel
     sheet = tear_sheet(
-        panel[panel["date"] > "1994-12-10"].assign(value=lambda rows: -rows["ret"]), small.inputs, groups=20
+        panel[panel["date"] > "1994-12-10"].assign(value=lambda rows: -rows["ret"]),
+        small.inputs,
+        groups=20,
     )
     assert sheet.period == "day" and any("longer history" in note for note in sheet.notes)
     assert save_tear_sheet(sheet, tmp_path).stat().st_size > 10_000
@@ -64,7 +83,9 @@ def test_a_few_weeks_of_a_daily_signal_still_give_a_sheet(small, tmp_path):
 
 def test_an_honest_function_passes_the_audit(small):
     sheet = tear_sheet(
-        lambda panel: panel.groupby("id")["ret"].rolling(21).sum().droplevel(0), small.inputs, universe_size=20
+        lambda panel: panel.groupby("id")["ret"].rolling(21).sum().droplevel(0),
+        small.inputs,
+        universe_size=20,
     )
     assert "The function passed the look-ahead audit." in sheet.notes
     assert "about 20 stocks a day" in " ".join(sheet.notes)
@@ -75,7 +96,9 @@ def test_an_honest_function_passes_the_audit(small):
     [
         lambda panel: panel.groupby("id")["ret"].shift(-1),
         lambda panel: panel["ret"] / panel.groupby("id")["ret"].transform("std"),
-        lambda panel: panel.groupby(["id", panel["date"].dt.to_period("M")])["ret"].transform("mean"),
+        lambda panel: panel.groupby(["id", panel["date"].dt.to_period("M")])["ret"].transform(
+            "mean"
+        ),
         lambda panel: -panel["close"],
     ],
 )

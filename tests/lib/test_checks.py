@@ -12,14 +12,21 @@ DAYS = pd.bdate_range("2010-01-04", periods=120)
 
 
 def clean(stocks=30, days=DAYS):
-    index = pd.MultiIndex.from_product([[f"S{number:03}" for number in range(stocks)], days], names=["id", "date"])
+    index = pd.MultiIndex.from_product(
+        [[f"S{number:03}" for number in range(stocks)], days], names=["id", "date"]
+    )
     return pd.DataFrame(
-        {"ret": np.random.default_rng(0).normal(0, 0.02, len(index)), "close": 20.0, "volume": 1e5}, index
+        {"ret": np.random.default_rng(0).normal(0, 0.02, len(index)), "close": 20.0, "volume": 1e5},
+        index,
     )
 
 
 def found(report):
-    return {kind: report.worst(kind, 99).to_numpy().tolist() for kind, hits in report.findings.items() if len(hits)}
+    return {
+        kind: report.worst(kind, 99).to_numpy().tolist()
+        for kind, hits in report.findings.items()
+        if len(hits)
+    }
 
 
 @pytest.mark.parametrize("block_rows", [200, 2**21])
@@ -27,13 +34,19 @@ def test_planted_faults(monkeypatch, block_rows):
     monkeypatch.setattr(checks, "BLOCK_ROWS", block_rows)
     table = clean()
     plants = {("S001", 20): -0.9, ("S001", 22): 9.0, ("S002", 30): -0.667, ("S003", 40): 2.5}
-    plants |= {("S004", 50): -0.5, ("S005", 119): -0.9, ("S006", 0): 0.6}  # news, a last row, and another stock's first
+    plants |= {
+        ("S004", 50): -0.5,
+        ("S005", 119): -0.9,
+        ("S006", 0): 0.6,
+    }  # news, a last row, and another stock's first
     for (stock, day), value in plants.items():
         table.loc[(stock, DAYS[day]), "ret"] = value
     table.loc[("S004", DAYS[50]), "volume"] = 2e6
     table.loc[("S007", DAYS[60]), "volume"] = 1e9
     table.loc[("S008", DAYS[70:82]), "ret"] = 0
-    table.loc[("S009", DAYS[-6:]), "ret"] = table.loc[("S010", DAYS[:6]), "ret"] = 0  # two short runs, not one long
+    table.loc[("S009", DAYS[-6:]), "ret"] = table.loc[("S010", DAYS[:6]), "ret"] = (
+        0  # two short runs, not one long
+    )
     table.loc[(slice(None), DAYS[90]), "ret"] = 0
     table = table.drop([("S011", day) for day in DAYS[10:25]])
     table.loc[("S012", pd.Timestamp("2010-01-31")), :] = [0.01, 20, 1e5]
@@ -70,7 +83,9 @@ def test_survivorship(market):
 
 def test_the_known_faults_of_the_real_panel(real_data):
     report = check_panel(read_panel(real_data / "us_daily"))
-    assert report.worst("spikes", 1)["id"].item() == "NUE" and report.worst("splits", 2)["id"].tolist() == [
+    assert report.worst("spikes", 1)["id"].item() == "NUE" and report.worst("splits", 2)[
+        "id"
+    ].tolist() == [
         "JAVA",
         "HTZ",
     ]

@@ -5,11 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
+from deepmom.lib import cross_sections
 from deepmom.lib import operators as op
 
 # Few distinct values, so that ties, constant windows and gaps are common.
 matrices = arrays(
-    float, array_shapes(min_dims=2, max_dims=2, max_side=9), elements=st.sampled_from([-2, 0, 1, 3.5, np.nan])
+    float,
+    array_shapes(min_dims=2, max_dims=2, max_side=9),
+    elements=st.sampled_from([-2, 0, 1, 3.5, np.nan]),
 )
 
 
@@ -33,8 +36,12 @@ def test_comoments_match_pandas_and_keep_their_precision_at_a_high_level():
     x, y = np.random.default_rng(0).normal(size=(2, 40, 6))
     x[10, 2] = y[20, 3] = np.nan
     rolling = pd.DataFrame(x).rolling(5)
-    np.testing.assert_allclose(op.covariance(x + 1e6, y, 5), rolling.cov(pd.DataFrame(y)), atol=1e-8)
-    np.testing.assert_allclose(op.correlation(x + 1e6, y, 5), rolling.corr(pd.DataFrame(y)), atol=1e-8)
+    np.testing.assert_allclose(
+        op.covariance(x + 1e6, y, 5), rolling.cov(pd.DataFrame(y)), atol=1e-8
+    )
+    np.testing.assert_allclose(
+        op.correlation(x + 1e6, y, 5), rolling.corr(pd.DataFrame(y)), atol=1e-8
+    )
 
 
 @pytest.mark.parametrize("flat", [[0.1, 0.1, 0.1], [0.3, 0.1 + 0.2, 0.3], [0.0, 0.0, 0.0]])
@@ -45,4 +52,6 @@ def test_a_constant_window_has_no_correlation(flat):
 
 def test_only_the_alphas_rank_forgives_rounding():
     x = np.array([[1e12, 1e12 + 1]])
-    assert op.rank(x).tolist() == [[0.75, 0.75]] and op.average_ranks(x).tolist() == [[1, 2]]
+    assert op.rank(x).tolist() == [[0.75, 0.75]] and cross_sections.average_ranks(x).tolist() == [
+        [1, 2]
+    ]
