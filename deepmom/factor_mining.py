@@ -16,9 +16,9 @@ from deepmom.lib.composites import (
     equal_composite,
     ic_composite,
     learn_composites,
-    rolling_components,
     score_factors,
 )
+from .lib.composites.components import rolling_components
 from .lib.factor_tests import Signal, find_points, information_coefficients
 from .lib.panel import Inputs
 from .lib.settings import Settings

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import kurtosis, norm
 
-from .baselines import members_of, retrain, teach
+from .baselines import members_of, plan_retraining, retrain
 from .ensemble import Study, fit_study, predict
 from .lib.panel import Inputs, month_earned
 from .lib.portfolios import assign_side
@@ -32,14 +32,14 @@ def add_trading_facts(rows: pd.DataFrame, panel: pd.DataFrame) -> pd.DataFrame:
 # %% ../nbs/08_robustness.ipynb #053f37ef
 def predict_with_seeds(study: Study, settings: Settings) -> pd.DataFrame:
     """The test probabilities under each of `refit_seeds` new seeds."""
-    lessons = dict.fromkeys(
-        range(1, settings.refit_seeds + 1), teach(study, members_of(study.weights))
+    plans = dict.fromkeys(
+        range(1, settings.refit_seeds + 1), plan_retraining(study, members_of(study.weights))
     )
     test = study.large.part(study.splits, "test")
     return pd.DataFrame(
         {
             f"Seed {seed}": predict(members, study.weights, test)["probability"]
-            for seed, members in retrain(study.search, lessons, settings, "Other seeds").items()
+            for seed, members in retrain(study.search, plans, settings, "Other seeds").items()
         }
     )
 

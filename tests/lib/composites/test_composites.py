@@ -5,10 +5,10 @@ from sklearn.decomposition import PCA
 from deepmom.lib.composites import (
     ic_composite,
     learn_composites,
-    principal_components,
     score_factors,
     walk_forward,
 )
+from deepmom.lib.composites.components import principal_components
 
 
 def test_components_match_scikit_learn():
