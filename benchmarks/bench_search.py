@@ -20,7 +20,7 @@ from training_peers import fit_keras, load_keras, simulate_examples
 
 from deepmom.lib.search.priors import Point, to_network
 from deepmom.lib.settings import load_settings
-from deepmom.lib.workers import count_workers
+from deepmom.lib.workers.local import count_workers
 from deepmom.tuning import tune
 
 load_examples = cache(lambda: simulate_examples(signal=0.02))

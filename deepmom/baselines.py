@@ -29,7 +29,8 @@ from .lib.panel import Inputs, month_earned
 from .lib.samples import Sample
 from .lib.search import Protocol, trial_job
 from .lib.settings import Settings
-from .lib.workers import map_threads, train_many
+from .lib.workers import train_many
+from .lib.workers.threads import map_threads
 from .tuning import PROTOCOL, Search
 
 # %% ../nbs/07_baselines.ipynb #864ebe09

@@ -17,7 +17,7 @@ from .features import FEATURES, MARKET_FEATURES, STOCK_FEATURES
 from .lib.networks import Fit
 from .lib.networks.derivatives import input_gradients, mean_hessian
 from .lib.samples import Sample, date_slices
-from .lib.workers import map_threads
+from .lib.workers.threads import map_threads
 
 # %% ../nbs/06_interpretability.ipynb #1ac6d0ab
 MARKET = slice(len(STOCK_FEATURES), None)

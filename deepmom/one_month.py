@@ -25,7 +25,8 @@ from .lib.portfolios import sort_portfolios
 from .lib.samples import SAMPLES, zscore
 from .lib.settings import Settings
 from .lib.windows import Grid
-from .lib.workers import map_threads, train_many
+from .lib.workers import train_many
+from .lib.workers.threads import map_threads
 from .lib.zoo.month_signals import SIGNALS, month_signals
 
 # %% ../nbs/10_one_month.ipynb #4bb733ef

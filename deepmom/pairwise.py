@@ -26,7 +26,7 @@ from .lib.samples import date_slices, select_large
 from .lib.settings import Settings
 from .lib.styles import Facts
 from .lib.windows import Grid, Points
-from .lib.workers import map_threads
+from .lib.workers.threads import map_threads
 from .lib.zoo import compute_factors
 
 # %% ../nbs/13_pairwise.ipynb #03c5b3f5

@@ -160,7 +160,7 @@ def reproduce(
     if wants_pdf := len(names) >= len(MAIN_STUDY):
         find_engine()
     if scheduler:
-        from deepmom.lib.workers import connect
+        from deepmom.lib.workers.cluster import connect
 
         connect(scheduler).close()  # a wrong address should not wait for the search to show
     environment = {"DEEPMOM_WORKERS": workers, "DEEPMOM_SCHEDULER": scheduler, **KERNEL_ENVIRONMENT}

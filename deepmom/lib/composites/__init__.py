@@ -17,7 +17,8 @@ from ..cross_sections import CrossSections
 from ..learning.boosting import fit_boosting
 from ..networks import Examples, Network
 from ..settings import Settings
-from ..workers import Job, map_threads, train_many
+from ..workers import Job, train_many
+from ..workers.threads import map_threads
 
 # %% ../../../nbs/lib/composites/composites.ipynb #4299520e
 def score_factors(values: pd.DataFrame, month: np.ndarray) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from scipy.linalg import eigh
 
 from ..samples import date_slices
 from ..windows import Grid, Points
-from ..workers import map_threads
+from ..workers.threads import map_threads
 
 # %% ../../../nbs/lib/composites/components.ipynb #49b3aafc
 def principal_components(returns: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
