@@ -35,7 +35,8 @@ def require_chapters(run: Run, names: Iterable[str]) -> None:
     for name in names:
         if not is_finished(run, name):
             raise InputError(
-                f"Chapter {name} has not finished in {run.folder}. Run deepmom reproduce with that --out."
+                f"Chapter {name} has not finished in {run.folder}. "
+                "Run deepmom reproduce with that --out."
             )
 
 
@@ -77,8 +78,8 @@ def merge_numbers(receipts: dict[str, dict[str, Any]]) -> dict[str, str | int]:
     """All the chapters' numbers. Two chapters may not give the same one."""
     merged: dict[str, str | int] = {}
     for name, receipt in receipts.items():
-        for key in merged.keys() & receipt["numbers"].keys():
-            raise ValueError(f"Chapter {name} gives the number {key} again")
+        if repeated := merged.keys() & receipt["numbers"].keys():
+            raise ValueError(f"Chapter {name} gives the number {min(repeated)} again")
         exhibits = [
             re.fullmatch(r"(?:paper/)?((?:figures|tables)/.+)\.(?:pdf|tex)", file)
             for file in receipt["writes"]
@@ -110,14 +111,15 @@ def find_engine() -> str:
         if shutil.which(engine):
             return engine
     raise InputError(
-        "No TeX engine was found, so the PDF cannot be built. On Debian or Ubuntu: sudo apt-get install latexmk "
-        "texlive-latex-recommended texlive-fonts-recommended lmodern. On macOS: brew install tectonic. With conda: "
-        "conda install -c conda-forge tectonic."
+        "No TeX engine was found, so the PDF cannot be built. On Debian or Ubuntu: sudo apt-get "
+        "install latexmk texlive-latex-recommended texlive-fonts-recommended lmodern. On macOS: "
+        "brew install tectonic. With conda: conda install -c conda-forge tectonic."
     )
 
 
 def _typeset(folder: Path) -> Path:
-    engine, log = find_engine(), folder / "build" / "main.log"
+    engine = find_engine()
+    log = folder / "build" / "main.log"
     log.parent.mkdir(exist_ok=True)
     environment = os.environ | {"max_print_line": "1000"}
     done = subprocess.run(
@@ -130,24 +132,20 @@ def _typeset(folder: Path) -> Path:
     )
     if done.returncode:
         cause = re.search(r"^(?:! |error: )(.+)", done.stdout + done.stderr, re.MULTILINE)
-        for remembered in log.parent.glob(
-            "main.*"
-        ):  # or latexmk would recall the failure instead of trying again
+        # latexmk would otherwise recall the failure instead of trying again
+        for remembered in log.parent.glob("main.*"):
             if remembered != log:
                 remembered.unlink()
-        raise InputError(
-            f"{engine} could not build the paper: {cause[1] if cause else 'it gave no reason'} (see {log})"
-        )
+        reason = cause[1] if cause else "it gave no reason"
+        raise InputError(f"{engine} could not build the paper: {reason} (see {log})")
     return log.with_suffix(".pdf")
 
 
 def build_paper(run: Run, names: Iterable[str] = CHAPTERS) -> Path:
-    """Write the scorecard and `numbers.tex`, typeset these chapters' paper, and return the PDF's path."""
-    receipts, settings, folder = (
-        _finished_receipts(run, names),
-        run.stored_settings(),
-        run.folder / "paper",
-    )
+    """Write the scorecard and `numbers.tex`, typeset the paper, and return the PDF's path."""
+    receipts = _finished_receipts(run, names)
+    settings = run.stored_settings()
+    folder = run.folder / "paper"
     numbers = merge_numbers(receipts) | write_scorecard(run, receipts)
     numbers |= {"profile": settings.profile, "seed": str(settings.seed)}
     numbers |= {f"source:tables/{name}": "app/paper" for name in ("scorecard", "verdicts")}

@@ -10,11 +10,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from .paper import CHAPTERS, build_paper
+from .paper import CHAPTERS, build_paper, require_chapters
 from ..lib.errors import InputError
 from ..lib.files import PROJECT, claim_folder, copy_file, write_text
 from ..lib.runs import Run
-from ..lib.runs.chapters import is_finished
 from ..lib.settings import SOURCES
 
 # %% ../../nbs/app/publish.ipynb #8a669dea
@@ -28,10 +27,12 @@ def _code_cells(notebook: Notebook) -> list[Notebook]:
 
 def with_outputs(source: Notebook, executed: Notebook, name: str) -> Notebook:
     """The source notebook, with the outputs of its executed copy."""
-    ours, theirs = _code_cells(source), _code_cells(executed)
+    ours = _code_cells(source)
+    theirs = _code_cells(executed)
     if ["".join(cell["source"]) for cell in ours] != ["".join(cell["source"]) for cell in theirs]:
         raise InputError(
-            f"Chapter {name} has changed since this run executed it. Run deepmom reproduce again first."
+            f"Chapter {name} has changed since this run executed it. "
+            "Run deepmom reproduce again first."
         )
     for cell, done in zip(ours, theirs, strict=True):
         kept = [
@@ -60,7 +61,8 @@ LARGEST = 3_000_000
 def _check(name: str, content: bytes, private: list[str]) -> None:
     if len(content) > LARGEST:
         raise InputError(
-            f"{name} is {len(content) / 1e6:.1f} MB, over the {LARGEST / 1e6:.0f} MB that may be published."
+            f"{name} is {len(content) / 1e6:.1f} MB, "
+            f"over the {LARGEST / 1e6:.0f} MB that may be published."
         )
     for path in private:
         if path.encode() in content:
@@ -74,10 +76,7 @@ def publish(run: Run, repository: Path = PROJECT) -> list[str]:
             "Publishing writes into a checkout of deepmom, and this is an installed copy."
         )
     settings = run.stored_settings()
-    for name in (name for name in CHAPTERS if not is_finished(run, name)):
-        raise InputError(
-            f"Chapter {name} has not finished in {run.folder}. Only a whole run can be published."
-        )
+    require_chapters(run, CHAPTERS)
     with claim_folder(run.folder):
         build_paper(run)
         notebooks = {}

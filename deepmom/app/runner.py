@@ -20,6 +20,7 @@ from typing import Any
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
+from .exports import check_exports
 from .paper import CHAPTERS, MAIN_STUDY, build_paper, find_engine
 from ..lib.errors import InputError, suggest
 from ..lib.files import PROJECT, atomic, claim_folder, hash_path
@@ -51,7 +52,7 @@ def _kernel_manager(sockets: str, environment: dict[str, str]) -> type:
 
 
 def execute_chapter(run: Run, name: str, environment: dict[str, str]) -> None:
-    """Execute a chapter and keep the executed copy. If it fails, raise an error that names it and the cause."""
+    """Execute a chapter and keep the executed copy. An error names the chapter and the cause."""
     import papermill  # not needed when every chapter is skipped
     from nbclient.exceptions import DeadKernelError
 
@@ -100,11 +101,13 @@ def _check_paths(folder: Path, settings: Settings) -> None:
             or any(path.is_relative_to(folder / name) for name in OUTPUTS)
         ):
             raise InputError(
-                f"The run folder {folder} and {path} (given for {key}) overlap. Choose another --out."
+                f"The run folder {folder} and {path} (given for {key}) overlap. "
+                "Choose another --out."
             )
     if not (folder / MANIFEST).exists() and any((folder / name).exists() for name in OUTPUTS):
         raise InputError(
-            f"{folder} holds files that a run would overwrite, and is not a run folder. Choose another --out."
+            f"{folder} holds files that a run would overwrite, and is not a run folder. "
+            "Choose another --out."
         )
 
 
@@ -124,7 +127,8 @@ def _versions() -> dict[str, str]:
     return versions
 
 # %% ../../nbs/app/runner.ipynb #a1c16c1e
-# The chapters spread whole tasks over the cores. Threads inside BLAS or OpenMP would only wait for each other.
+# The chapters spread whole tasks over the cores. Threads inside BLAS or OpenMP would only
+# wait for each other.
 KERNEL_ENVIRONMENT = {
     "MPLBACKEND": "agg",
     "OPENBLAS_NUM_THREADS": "1",
@@ -140,7 +144,8 @@ def _execute_all(run: Run, names: list[str], environment: dict[str, str]) -> Non
         print(f"{name}: running", file=sys.stderr)
         start = time.perf_counter()
         execute_chapter(run, name, environment)
-        manifest, seconds = run.manifest(), round(time.perf_counter() - start, 1)
+        manifest = run.manifest()
+        seconds = round(time.perf_counter() - start, 1)
         run.write(MANIFEST, manifest | {"seconds": manifest["seconds"] | {name: seconds}})
         needs = (read_receipt(run, name) or {})["needs"]
         print(f"{name}: {needs or 'done'} ({seconds} s)", file=sys.stderr)
@@ -153,7 +158,31 @@ def reproduce(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Path:
-    """Run the chapters in the folder `out`. Return the PDF's path, or the folder's if they stop before chapter 06."""
+    """Run the chapters and build the paper, as `deepmom reproduce` does.
+
+    Parameters
+    ----------
+    settings : Settings
+        From `load_settings`.
+    out : str or Path
+        The run folder. Chapters whose results still stand there are skipped.
+    until : str, optional
+        The last chapter to run, such as "features" or "2".
+    workers : int, optional
+        Training processes; by default one for each core.
+    scheduler : str, optional
+        The address of a Dask scheduler to train on.
+
+    Returns
+    -------
+    Path
+        The PDF, or the run folder if the chapters stop before the interpretation.
+
+    Examples
+    --------
+    >>> dm.reproduce(dm.load_settings("quick", data="prices/"), "runs/mine")
+    """
+    check_exports()
     run = Run(out)
     names = CHAPTERS[: CHAPTERS.index(find_chapter(until)) + 1] if until else CHAPTERS
     _check_paths(run.folder, settings)
@@ -182,7 +211,7 @@ def reproduce(
             raise
         if not wants_pdf:
             return run.folder
-        # A chapter after `until` is included only if today's code ran it: the paper may ask for new numbers.
+        # A chapter after `until` counts only if today's code ran it: the text may have changed.
         return build_paper(
             run, [name for name in CHAPTERS if name in names or is_current(run, name)]
         )

@@ -11,7 +11,15 @@ from difflib import get_close_matches
 
 # %% ../../nbs/lib/errors.ipynb #7967d0f4
 class InputError(ValueError):
-    """Something is wrong with the user's files, settings or machine."""
+    """A fault in the user's files, settings or machine. The message names the cause and the fix.
+
+    Examples
+    --------
+    >>> try:
+    ...     dm.load("nowhere.csv")
+    ... except dm.InputError as error:
+    ...     print(error)
+    """
 
     def _render_traceback_(self) -> list[str]:
         """What a notebook shows in place of a traceback."""

@@ -29,7 +29,7 @@ PARTIAL = ".deepmom-partial-"
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path with the same suffix; what is written there replaces `path` if the block succeeds."""
+    """A scratch path with the same suffix, which replaces `path` if the block succeeds."""
     scratch = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -88,7 +88,7 @@ def hash_text(text: str) -> str:
 
 
 def hash_path(path: Path) -> str | None:
-    """SHA-256 of a file, or of the names and contents of a folder's files; `None` if there is no such path."""
+    """SHA-256 of a file, or of a folder's files and their names. `None` if there is neither."""
     if path.is_dir():
         files = sorted(file for file in path.rglob("*") if file.is_file())
         return hash_text(

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from ..errors import InputError
 from ..exhibits.tables import to_csv
-from ..files import atomic, write_text
+from ..files import atomic
 from ..panel import Inputs
 from ..settings import Settings, load_settings
 
@@ -28,10 +28,25 @@ MANIFEST = "manifest.json"
 
 
 class Run:
-    """A run folder."""
+    """A run folder, as `deepmom reproduce` leaves it.
+
+    Parameters
+    ----------
+    folder : str or Path
+        The folder given as `--out`.
+
+    Examples
+    --------
+    >>> run = dm.Run("runs/simulated")
+    >>> predictions = run.read("data/predictions.parquet")
+    >>> run.stored_settings().trials
+    """
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser().resolve()
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r})"
 
     def source(self, name: str) -> Path:
         """The path of a file that is about to be read."""
@@ -50,16 +65,13 @@ class Run:
         path = self.source(name)
         try:
             if path.suffix == ".parquet":
-                return pd.read_parquet(
-                    path, to_pandas_kwargs={"split_blocks": True, "self_destruct": True}, **options
-                )
+                frugal = {"split_blocks": True, "self_destruct": True}  # never hold a table twice
+                return pd.read_parquet(path, to_pandas_kwargs=frugal, **options)
             if path.suffix == ".csv":
                 return pd.read_csv(path, **options)
-            return (
-                dict(np.load(path))
-                if path.suffix == ".npz"
-                else json.loads(path.read_text(encoding="utf-8"))
-            )
+            if path.suffix == ".npz":
+                return dict(np.load(path))
+            return json.loads(path.read_text(encoding="utf-8"))
         except (OSError, ValueError) as error:
             raise InputError(
                 f"{path} is missing or damaged. Run deepmom reproduce to make it again."
@@ -68,23 +80,23 @@ class Run:
             pa.default_memory_pool().release_unused()
 
     def write(self, name: str, value: Any) -> None:
-        """Store a frame (Parquet, CSV), a dictionary of arrays (NPZ) or plain data (JSON), whole or not at all."""
-        path = self.target(name)
-        if path.suffix in (".csv", ".json"):
-            write_text(
-                path, to_csv(value) if path.suffix == ".csv" else json.dumps(value, indent=1) + "\n"
-            )
-            return
-        with atomic(path) as scratch:
-            write_parquet(value, scratch) if path.suffix == ".parquet" else np.savez(
-                scratch, **value
-            )
+        """Store a frame (Parquet, CSV), a dictionary of arrays (NPZ) or plain data (JSON)."""
+        with atomic(self.target(name)) as scratch:
+            if scratch.suffix == ".parquet":
+                write_parquet(value, scratch)
+            elif scratch.suffix == ".npz":
+                np.savez(scratch, **value)
+            elif scratch.suffix == ".csv":
+                scratch.write_text(to_csv(value), encoding="utf-8")
+            else:
+                scratch.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")
 
     def manifest(self) -> dict[str, Any]:
         """The run's format, settings, input hashes, package versions and timings."""
         if not (self.folder / MANIFEST).is_file():
             raise InputError(
-                f"{self.folder} is not a run folder: it has no {MANIFEST}. Make one with deepmom reproduce."
+                f"{self.folder} is not a run folder: it has no {MANIFEST}. "
+                "Make one with deepmom reproduce."
             )
         manifest = Run(self.folder).read(MANIFEST)
         if manifest["format"] > FORMAT:
@@ -92,7 +104,7 @@ class Run:
         return manifest
 
     def stored_settings(self) -> Settings:
-        """The settings that the run was started with. Any that were added to deepmom since then take their defaults."""
+        """The run's settings. Any that were added to deepmom since then take their defaults."""
         stored = self.manifest()["settings"]
         return load_settings(stored.pop("profile"), **stored)
 
@@ -102,19 +114,21 @@ class Run:
         Run(self.folder).write(MANIFEST, manifest)
 
     def write_inputs(self, inputs: Inputs) -> None:
-        """Store the inputs as they were read, so that later chapters never touch the user's files."""
+        """Store the inputs as read, so that later chapters never touch the user's files."""
         kinds = {}
-        for name, value in ((field.name, getattr(inputs, field.name)) for field in fields(inputs)):
-            if isinstance(value, pd.Series | pd.DataFrame):
-                dated = isinstance(value.index, pd.DatetimeIndex)
-                kinds[name] = (
-                    "series" if isinstance(value, pd.Series) else "dated" if dated else "table"
-                )
-                frame = value.to_frame(name) if isinstance(value, pd.Series) else value
-                self.write(
-                    f"data/inputs/{name}.parquet",
-                    frame.reset_index(names="date") if dated else frame,
-                )
+        for field in fields(inputs):
+            table = getattr(inputs, field.name)
+            if isinstance(table, pd.Series):
+                kinds[field.name] = "series"
+                table = table.to_frame(field.name).reset_index(names="date")
+            elif not isinstance(table, pd.DataFrame):
+                continue
+            elif isinstance(table.index, pd.DatetimeIndex):
+                kinds[field.name] = "dated"
+                table = table.reset_index(names="date")
+            else:
+                kinds[field.name] = "table"
+            self.write(f"data/inputs/{field.name}.parquet", table)
         about = {
             "kinds": kinds,
             "columns": list(inputs.panel),
@@ -129,30 +143,22 @@ class Run:
         if kind is None:
             return None
         frame = self.read(f"data/inputs/{name}.parquet")
-        return (
-            frame
-            if kind == "table"
-            else frame.set_index("date")
-            if kind == "dated"
-            else frame.set_index("date")[name]
-        )
+        if kind == "table":
+            return frame
+        dated = frame.set_index("date")
+        return dated[name] if kind == "series" else dated
 
     def inputs(self, *columns: str) -> Inputs:
-        """The stored inputs. The panel has `date`, `id`, `ret`, `eligible` and whichever of `columns` exist."""
+        """The stored inputs. Of the panel's optional columns, `eligible` and `columns` are read."""
         about = self.read("data/inputs/about.json")
-        wanted = [
-            name for name in about["columns"] if name in ("date", "id", "ret", "eligible", *columns)
-        ]
-        panel = pd.concat(
-            [self.read("data/inputs/panel.parquet", columns=[name]) for name in wanted], axis=1
-        )
+        wanted = ("date", "id", "ret", "eligible", *columns)
+        names = [name for name in about["columns"] if name in wanted]
+        parts = [self.read("data/inputs/panel.parquet", columns=[name]) for name in names]
+        panel = pd.concat(parts, axis=1)
         panel["id"] = panel["id"].cat.set_categories(panel["id"].cat.categories.sort_values())
         panel.attrs = about["attrs"]
-        return Inputs(
-            panel,
-            notes=about["notes"],
-            **{name: self.input(name) for name in about["kinds"] if name != "panel"},
-        )
+        others = {name: self.input(name) for name in about["kinds"] if name != "panel"}
+        return Inputs(panel, notes=about["notes"], **others)
 
 # %% ../../../nbs/lib/runs/runs.ipynb #f737b09d
 def write_parquet(frame: pd.DataFrame, path: Path) -> None:
