@@ -26,20 +26,21 @@ DATED_BY = {
     "extra_factors": "date",
     "corporate_actions": "date",
 }
+_SIGNAL_TABLES = ("extra_inputs", "rivals", "extra_factors")
 
 
 def _edit_futures(
     inputs: Inputs, day: pd.Timestamp, edit: Callable[[str, Any, np.ndarray], Any]
 ) -> Inputs:
     """Apply `edit(name, table, later)` to each input, where `later` marks the rows not yet known on `day`."""
+    month_end = day + pd.offsets.MonthEnd(0)
+    closes_month = day in month_ends(trading_days(inputs.panel))
     edited = {}
     for name, table in vars(inputs).items():
         if isinstance(table, pd.Series | pd.DataFrame):
             known = table[DATED_BY[name]] if name in DATED_BY else table.index
-            last = (
-                day + pd.offsets.MonthEnd(0) if name == "factors" else day
-            )  # dated by the calendar's month-end
-            edited[name] = edit(name, table, np.asarray(known > last))
+            by_month = name == "factors" or (closes_month and name in _SIGNAL_TABLES)
+            edited[name] = edit(name, table, np.asarray(known > (month_end if by_month else day)))
     panel = edited["panel"].reset_index(drop=True)
     edited["panel"] = panel.assign(id=panel["id"].cat.remove_unused_categories())
     if "members" in edited:  # nor is it known that a spell is going to end
