@@ -22,11 +22,11 @@ from deepmom.lib.factor_tests import (
     place_signal,
     summarise,
 )
+from ..lib.factor_tests.apt import estimate_apt
 from deepmom.lib.factor_tests.pricing import (
     benchmark_factors,
     by_month,
     estimate_alphas,
-    estimate_apt,
     excess_returns,
 )
 from ..lib.lookahead import compare, find_leaks

@@ -1,16 +1,22 @@
 import numpy as np
 import pandas as pd
 import pytest
+from linearmodels.asset_pricing import TradedFactorModel
 
-from deepmom.lib.errors import InputError
 from deepmom.lib.factor_tests.pricing import (
     OWN_MOMENTUM,
+    SIX_FACTORS,
     available_models,
     benchmark_factors,
+    build_benchmarks,
     estimate_alphas,
-    estimate_apt,
+    fit_alpha,
+    further_factors,
+    joint_test,
+    spanning_table,
 )
 from deepmom.lib.panel import Inputs, month_ends
+from deepmom.lib.statistics import adjusted_r2, annual_alpha, hac_lags
 from deepmom.lib.windows import Grid
 
 
@@ -35,19 +41,6 @@ def test_only_carhart_explains_a_momentum_strategy(factors):
     assert estimate_alphas(factors["Mom"][:6], factors).isna().all(axis=None)
 
 
-def test_apt_premia_are_the_two_passes_and_repeated_portfolios_do_no_harm(factors):
-    rng = np.random.default_rng(2)
-    portfolios = factors @ rng.normal(1, 1, (4, 15)) + rng.normal(0, 0.02, (240, 15))
-    betas = np.linalg.lstsq(factors.assign(one=1), portfolios)[0][:4].T
-    apt = estimate_apt(portfolios.assign(again=portfolios[0], short=portfolios[1][:50]), factors)
-    np.testing.assert_allclose(
-        apt.premia["Premium"], 1200 * np.linalg.lstsq(betas, portfolios.mean())[0]
-    )
-    assert (apt.portfolios, apt.months) == (15, 240)
-    with pytest.raises(InputError, match="combinations"):
-        estimate_apt(portfolios, factors.assign(twice=2 * factors["SMB"]))
-
-
 def test_benchmarks_come_from_the_files_or_else_from_the_panel(market):
     grid = Grid(market.inputs.panel)
     points = grid.points(month_ends(grid.calendar))
@@ -59,3 +52,39 @@ def test_benchmarks_come_from_the_files_or_else_from_the_panel(market):
         own["Mkt-RF"].corr(files["Mkt-RF"].to_period("M")) > 0.8
         and own[OWN_MOMENTUM].corr(files["Mom"].to_period("M")) > 0.5
     )
+
+
+@pytest.fixture
+def returns(factors):
+    rng = np.random.default_rng(3)
+    return 0.002 + factors @ rng.normal(size=(4, 3)) + rng.normal(0, 0.02, (240, 3))
+
+
+def test_alphas_and_their_joint_test_match_linearmodels(returns, factors):
+    model = TradedFactorModel(returns.to_numpy(), factors.to_numpy())
+    peer = model.fit("kernel", debiased=False, kernel="bartlett", bandwidth=hac_lags(240))
+    table = spanning_table(returns, factors).drop(columns="Adj. R²")
+    np.testing.assert_allclose(table[::2], peer.params * [1200, 1, 1, 1, 1], rtol=1e-8)
+    np.testing.assert_allclose(table[1::2], peer.tstats, rtol=1e-8)
+    joint = peer.j_statistic
+    np.testing.assert_allclose(joint_test(returns, factors), [joint.stat, joint.pval], rtol=1e-8)
+
+
+def test_the_bootstraps_regression_matches_the_one_regression(returns, factors):
+    picks = np.random.default_rng(4).integers(240, size=(5, 240))
+    draws = [returns[0].to_numpy()[picks], *factors.T.to_numpy()[:, picks]]
+    for rows, alpha, r2 in zip(picks, annual_alpha(*draws), adjusted_r2(*draws), strict=True):
+        fit = fit_alpha(*(x.iloc[rows].reset_index(drop=True) for x in (returns[0], factors)))
+        assert [100 * alpha, r2] == pytest.approx([fit.estimates["Alpha"], fit.adjusted_r2])
+
+
+def test_own_factors_stand_in_only_for_missing_ones(factors):
+    own = factors[["Mkt-RF", "Mom"]]
+    assert list(build_benchmarks(None, own)) == ["Own Mkt-RF", "Own Mom"]
+    days = own.index.to_timestamp(how="end").normalize()
+    given = pd.DataFrame(1.0, days, [*SIX_FACTORS, "RF", "SMB3", "Hedge funds"])
+    given.loc[days[:130], "Mom"] = np.nan
+    main = build_benchmarks(given, own)
+    assert list(main) == [*SIX_FACTORS[:5], "Own Mom"]
+    assert list(further_factors(given, main)) == ["Hedge funds"]
+    assert list(further_factors(given, main[:10])) == []
