@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numba import njit, prange
 
-from .panel import day_numbers, trading_days
+from .panel import day_numbers, sort_panel, trading_days
 
 # %% ../../nbs/lib/windows.ipynb #2c496abd
 @dataclass(frozen=True)
@@ -194,9 +194,14 @@ def _fold_strays(
 
 
 class Grid:
-    """A panel's rows placed on its trading calendar."""
+    """A panel's rows placed on its trading calendar.
+
+    The rows may come in any order. Arrays with a value per row follow `grid.panel`, which is sorted
+    and has no stray dates, and not the frame that was passed in.
+    """
 
     def __init__(self, panel: pd.DataFrame) -> None:
+        panel = sort_panel(panel)
         self.calendar = trading_days(panel)
         self.day, has_strays = _locate(panel["date"], self.calendar)
         if has_strays:

@@ -10,7 +10,7 @@ __all__ = ['HEADER', 'KEYED', 'ANNUAL', 'HAS_NUMBERS', 'NAMES', 'open_factor_tab
 import re
 from dataclasses import dataclass, replace
 from itertools import combinations
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 import pandas as pd
 
@@ -20,7 +20,7 @@ from .cells import return_scale
 from .columns import BLANK, name_some, squash
 from .side_tables import read_series
 from .source_files import PARQUET, File, reading, text_file
-from .sources import Table, open_table, open_tables, text_table
+from .sources import Source, Table, open_table, open_tables, text_table
 from ..settings import Settings, load_settings
 
 # %% ../../../nbs/lib/readers/french.ipynb #d3628367
@@ -174,7 +174,7 @@ def _describe(files: list[FactorFile]) -> list[str]:
     return notes
 
 
-def read_factors(source: str | Path | pd.DataFrame, settings: Settings | None = None) -> Factors:
+def read_factors(source: Source, settings: Settings | None = None) -> Factors:
     """The monthly factors, the daily market and the daily risk-free rate in a file or folder."""
     settings = settings or load_settings()
     tables, notes = open_tables(source, settings.columns, open_factor_table)

@@ -4,15 +4,17 @@
 
 # %% auto #0
 __all__ = ['Shares', 'issue_shares', 'record_panel', 'record_statements', 'record_members', 'record_factors', 'record_macro',
-           'SimulatedMarket', 'simulate_market']
+           'SimulatedMarket', 'simulate_market', 'simulate']
 
 # %% ../../../nbs/lib/simulator/simulator.ipynb #cc7bb027
 from dataclasses import dataclass
+from numbers import Integral, Real
 
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
+from ..errors import InputError
 from ..panel import COLUMNS, Inputs
 from ..portfolios import assign_side
 from deepmom.lib.simulator.simulated_returns import (
@@ -276,3 +278,37 @@ def simulate_market(
         macro=record_macro(rng, economy),
     )
     return SimulatedMarket(inputs, _record_truth(firms, returns, months, ids))
+
+# %% ../../../nbs/lib/simulator/simulator.ipynb #f71bf524
+def simulate(stocks: int = 300, years: int = 20, seed: int = 0, signal: float = 1.0) -> Inputs:
+    """A simulated stock market with a planted signal, in the form that `load` returns.
+
+    Parameters
+    ----------
+    stocks : int
+        How many are listed at a time, at least 10. About 7% are replaced each year.
+    years : int
+        The length of the history, which starts in January 1990.
+    seed : int
+        The same seed gives the same market.
+    signal : float
+        The strength of the planted predictability, from 0 (none) to 10. At 1, expected and
+        realised returns have a rank correlation of about 0.09.
+
+    Returns
+    -------
+    Inputs
+        Daily prices and returns, with factors, index members, fundamentals and macro series.
+
+    Examples
+    --------
+    >>> import deepmom as dm
+    >>> data = dm.simulate(stocks=50, years=5)
+    >>> noise = dm.simulate(stocks=50, years=5, signal=0)
+    """
+    for name, value, least in [("stocks", stocks, 10), ("years", years, 1), ("seed", seed, 0)]:
+        if not isinstance(value, Integral) or value < least:
+            raise InputError(f"{name}={value!r}: give a whole number of at least {least}.")
+    if not isinstance(signal, Real) or not 0 <= signal <= 10:
+        raise InputError(f"signal={signal!r}: give a number from 0 to 10.")
+    return simulate_market(stocks, years, seed, signal).inputs
