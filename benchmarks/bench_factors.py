@@ -1,7 +1,8 @@
 """A daily factor's tests against alphalens-reloaded, and alphas #12 to #21 against KunQuant.
 
-Both use the panel from 2009 on. Each comparison first checks that the two sides agree. Our times include laying the
-panel out on its calendar; the peers are handed their matrices ready made, and KunQuant's compiling is not counted.
+Both use the panel from 2009 on. Each comparison first checks that the two sides agree. Our times
+include laying the panel out on its calendar; the peers are handed their matrices ready made, and
+KunQuant's compiling is not counted.
 """
 
 import contextlib
@@ -21,8 +22,9 @@ from deepmom.lib.windows import Grid
 
 HORIZONS = (1, 5, 21)
 BARS = ("open", "high", "low", "close", "volume")
-# These rank moments of ranks, which often tie, and KunQuant orders such ties by rounding error. In #15 it also ranks a
-# constant window as a correlation of zero. So they must only correlate this well; the tests check them exactly.
+# These rank moments of ranks, which often tie, and KunQuant orders such ties by rounding error. In
+# #15 it also ranks a constant window as a correlation of zero. So they must only correlate this
+# well; the tests check them exactly.
 TIED = {"formulaic_13": 0.99, "formulaic_15": 0.9, "formulaic_16": 0.99}
 
 
@@ -59,7 +61,7 @@ def evaluate_alphalens(
 
 
 def reversal(panel: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series, pd.DataFrame]:
-    """Five-day reversal as our table and as alphalens' series, and total-return prices. Noise parts any ties."""
+    """Five-day reversal as a table and as a series, and total-return prices. Noise parts ties."""
     grid = Grid(panel)
     returns = pd.DataFrame(grid.wide(grid.ret), grid.calendar, grid.ids.rename("id"))
     prices = (1 + returns).cumprod()
@@ -77,7 +79,7 @@ def keep_stocks(panel: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
 
 
 def unbroken(panel: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
-    """Two hundred stocks that miss nothing in the last two years, where the conventions on gaps cannot differ."""
+    """Two hundred stocks with no gap in two years, so that conventions on gaps cannot differ."""
     days = Grid(panel).calendar[-500:]
     panel = panel[panel["date"].isin(days)]
     counts = panel.loc[panel[columns].notna().all(axis=1), "id"].value_counts().sort_index()
@@ -88,14 +90,14 @@ def unbroken(panel: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
 
 def compare_tests(panel: pd.DataFrame) -> None:
     small = unbroken(panel, ["ret"])
-    small = keep_stocks(
-        small, small["id"].cat.categories[: small["id"].nunique() // 5 * 5]
-    )  # equal quintiles
+    count = small["id"].nunique() // 5 * 5  # equal quintiles
+    small = keep_stocks(small, small["id"].cat.categories[:count])
     table, factor, prices = reversal(small)
-    ours, (ic, returns, turnover) = evaluate_ours(small, table), evaluate_alphalens(factor, prices)
+    ours = evaluate_ours(small, table)
+    ic, returns, turnover = evaluate_alphalens(factor, prices)
     dates = ic.dropna().index
     for column, horizon in enumerate(HORIZONS):
-        # Equal returns reach the two programs with different rounding, which moves a rank here and there.
+        # Equal returns reach the two programs with different rounding, which moves a few ranks.
         np.testing.assert_allclose(
             ours[horizon].ic["spearman"][dates], ic.loc[dates].iloc[:, column], atol=2e-3
         )
@@ -112,7 +114,8 @@ def compare_tests(panel: pd.DataFrame) -> None:
     ours_memory, their_memory = map(peak_megabytes, jobs)
     outcome = "met" if ours_memory <= their_memory else "MISSED"
     print(
-        f"The same, peak traced memory: {ours_memory:.0f} MB against {their_memory:.0f} MB (target no more, {outcome})"
+        f"The same, peak traced memory: {ours_memory:.0f} MB against {their_memory:.0f} MB "
+        f"(target no more, {outcome})"
     )
 
 
@@ -146,7 +149,7 @@ def our_alphas(panel: pd.DataFrame) -> dict[str, np.ndarray]:
 
 
 def compare_alphas(panel: pd.DataFrame) -> None:
-    # As printed: quoted prices, and returns that are the changes in the close. Noise parts ties between prices.
+    # As printed: quoted prices, whose changes are the returns. Noise parts ties between prices.
     small = unbroken(panel, ["ret", *BARS])[["date", "id", *BARS]]
     small[list(BARS)] *= np.random.default_rng(0).lognormal(0, 1e-4, (len(small), len(BARS)))
     small["ret"] = small.groupby("id")["close"].pct_change().fillna(0)
@@ -163,11 +166,10 @@ def compare_alphas(panel: pd.DataFrame) -> None:
             assert np.isclose(both["ours"], both["theirs"], atol=1e-6).mean() > 0.999, name
 
     grid = Grid(panel)
-    matrices, kunquant = (
-        {name: grid.wide(panel[name], np.float32) for name in BARS},
-        compile_kunquant("float"),
-    )
-    ours, theirs = best_time(lambda: our_alphas(panel)), best_time(lambda: kunquant(matrices))
+    matrices = {name: grid.wide(panel[name], np.float32) for name in BARS}
+    kunquant = compile_kunquant("float")
+    ours = best_time(lambda: our_alphas(panel))
+    theirs = best_time(lambda: kunquant(matrices))
     report("Alphas #12 to #21", ours, f"KunQuant on {get_num_threads()} threads", theirs, target=2)
 
 

@@ -1,4 +1,4 @@
-"""A day's probability matrix against Keras `predict`, and risk parity against skfolio and PyPortfolioOpt."""
+"""A probability matrix against Keras, and risk parity against skfolio and PyPortfolioOpt."""
 
 import resource
 from functools import partial
@@ -15,9 +15,8 @@ from deepmom.lib.pairs.pair_models import NETWORK
 from deepmom.lib.portfolios.risk_parity import hrp_weights
 
 PEER_BATCH = 32_768
-PEER_FLOATS = (
-    2**27
-)  # the peer builds its pairs half a gigabyte at a time: all at once would take up to 39 GB
+# The peer builds its pairs half a gigabyte at a time: all at once would take up to 39 GB.
+PEER_FLOATS = 2**27
 
 
 def make_day(stocks: int, factors: int) -> tuple[list[Fit], np.ndarray]:
@@ -27,14 +26,14 @@ def make_day(stocks: int, factors: int) -> tuple[list[Fit], np.ndarray]:
     weights = [
         rng.normal(0, a**-0.5, size).astype(np.float32) for a, b in shapes for size in ((a, b), b)
     ]
-    return [Fit(NETWORK.activation, weights, np.array([]))], rng.uniform(
-        -1, 1, (stocks, factors)
-    ).astype(np.float32)
+    ranks = rng.uniform(-1, 1, (stocks, factors)).astype(np.float32)
+    return [Fit(NETWORK.activation, weights, np.array([]))], ranks
 
 
 def compare_matrix(stocks: int, factors: int) -> None:
     fits, x = make_day(stocks, factors)
-    model, step = to_keras(fits, "rank"), max(PEER_FLOATS // (2 * x.size), 1)
+    model = to_keras(fits, "rank")
+    step = max(PEER_FLOATS // (2 * x.size), 1)
 
     def score(rows: np.ndarray) -> np.ndarray:
         pairs = np.concatenate(np.broadcast_arrays(rows[:, None], x[None]), axis=2).reshape(
@@ -65,9 +64,8 @@ def measure_memory() -> None:
     fits, x = make_day(2000, 1233)
     probability_matrix(5 * fits, x)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(
-        f"Peak memory at the largest size, five fits: {peak:.2f} GB (target 2, {'met' if peak < 2 else 'MISSED'})"
-    )
+    outcome = "met" if peak < 2 else "MISSED"
+    print(f"Peak memory at the largest size, five fits: {peak:.2f} GB (target 2, {outcome})")
 
 
 def compare_risk_parity() -> None:

@@ -15,16 +15,18 @@ def _share_ties(keys: np.ndarray, order: np.ndarray, tolerance: float, scaled: b
     """Overwrite each row's finite `keys` with their average ranks, and the rest with NaN."""
     ascending = np.empty(keys.shape[1])
     for day in range(len(keys)):
-        row, stocks, count = keys[day], order[day], 0
+        row = keys[day]
+        stocks = order[day]
+        count = 0
         for place, stock in enumerate(stocks):
             ascending[place] = row[stock]
             count += row[stock] < np.inf
         row[:] = np.nan
-        first, unit = 0, count if scaled else 1
+        first = 0
+        unit = count if scaled else 1
         for last in range(count):
-            if last + 1 == count or ascending[last + 1] - ascending[last] > tolerance * abs(
-                ascending[last]
-            ):
+            value = ascending[last]
+            if last + 1 == count or ascending[last + 1] - value > tolerance * abs(value):
                 shared = ((first + last) / 2 + 1) / unit
                 for place in range(first, last + 1):
                     row[stocks[place]] = shared
@@ -32,7 +34,7 @@ def _share_ties(keys: np.ndarray, order: np.ndarray, tolerance: float, scaled: b
 
 
 def average_ranks(x: np.ndarray, tolerance: float = 0.0, scaled: bool = False) -> np.ndarray:
-    """Each day's ranks from 1, with average ties, over the count if `scaled`. NaN where `x` is not finite."""
+    """Each row's average ranks from 1, over the count if `scaled`. NaN where `x` is not finite."""
     keys = np.where(np.isfinite(x), x, np.inf).astype(np.float64, copy=False)
     _share_ties(keys, keys.argsort(axis=1), tolerance, scaled)
     return keys
@@ -40,22 +42,23 @@ def average_ranks(x: np.ndarray, tolerance: float = 0.0, scaled: bool = False) -
 # %% ../../nbs/lib/cross_sections.ipynb #697ce59c
 @njit(cache=True, error_model="numpy")
 def _correlate(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Pearson's correlation of each line of `a` with that of `b`."""
     out = np.full(len(a), np.nan)
     for line in range(len(a)):
         n = sx = sy = sxx = sxy = syy = x0 = y0 = 0.0
         for i in range(a.shape[1]):
             if np.isfinite(a[line, i]) and np.isfinite(b[line, i]):
                 if n == 0:  # measured from the first pair, a constant has exactly no variance
-                    x0, y0 = a[line, i], b[line, i]
-                x, y = a[line, i] - x0, b[line, i] - y0
-                n, sx, sy, sxx, sxy, syy = (
-                    n + 1,
-                    sx + x,
-                    sy + y,
-                    sxx + x * x,
-                    sxy + x * y,
-                    syy + y * y,
-                )
+                    x0 = a[line, i]
+                    y0 = b[line, i]
+                x = a[line, i] - x0
+                y = b[line, i] - y0
+                n += 1
+                sx += x
+                sy += y
+                sxx += x * x
+                sxy += x * y
+                syy += y * y
         if n >= 3:
             out[line] = (sxy - sx * sy / n) / np.sqrt((sxx - sx * sx / n) * (syy - sy * sy / n))
     return out
@@ -65,9 +68,8 @@ class CrossSections:
     """Dated rows, seen as a matrix with a line per date."""
 
     def __init__(self, dates: np.ndarray) -> None:
-        self._order = (
-            slice(None) if (dates[1:] >= dates[:-1]).all() else np.argsort(dates, kind="stable")
-        )
+        in_order = (dates[1:] >= dates[:-1]).all()
+        self._order = slice(None) if in_order else np.argsort(dates, kind="stable")
         dates = dates[self._order]
         starts = np.flatnonzero(np.append(len(dates) > 0, dates[1:] != dates[:-1]))
         counts = np.diff(starts, append=len(dates))
@@ -93,8 +95,9 @@ class CrossSections:
         return self.unpack((2 * ranks - 1) / np.isfinite(ranks).sum(1, keepdims=True) - 1)
 
     def correlate(self, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each date's Pearson and Spearman correlation, over the rows that have both values. It takes three."""
-        x, y = self.pack(a), self.pack(b)
+        """Each date's Pearson and Spearman correlation. It needs three rows with both values."""
+        x = self.pack(a)
+        y = self.pack(b)
         either = np.isnan(x) | np.isnan(y)
         x[either] = y[either] = np.nan
         return _correlate(x, y), _correlate(average_ranks(x), average_ranks(y))

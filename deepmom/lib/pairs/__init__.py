@@ -16,7 +16,8 @@ from ..networks import Examples
 # %% ../../../nbs/lib/pairs/pairs.ipynb #7f5e21e2
 def rank_factors(columns: Sequence[np.ndarray], dates: np.ndarray) -> np.ndarray:
     """A matrix of the columns' centred ranks within each date, for rows sorted by date."""
-    sections, out = CrossSections(dates), np.empty((len(columns), len(dates)), np.float32)
+    sections = CrossSections(dates)
+    out = np.empty((len(columns), len(dates)), np.float32)
     for ranks, values in zip(out, columns, strict=True):
         ranks[:] = sections.score(values)
     out[np.isnan(out)] = 0
@@ -26,12 +27,10 @@ def rank_factors(columns: Sequence[np.ndarray], dates: np.ndarray) -> np.ndarray
 def sample_pairs(
     x: np.ndarray, outcome: np.ndarray, dates: np.ndarray, count: int, rng: np.random.Generator
 ) -> Examples:
-    """At most `count` random pairs of rows that share a date, labelled by whether the first has the higher outcome."""
+    """At most `count` random pairs of one date's rows, labelled 1 if the first did better."""
     first = rng.integers(len(x), size=count)
-    start, stop = (
-        np.searchsorted(dates, dates[first]),
-        np.searchsorted(dates, dates[first], "right"),
-    )
+    start = np.searchsorted(dates, dates[first])
+    stop = np.searchsorted(dates, dates[first], "right")
     second = start + (first - start + rng.integers(1, np.maximum(stop - start, 2))) % (stop - start)
     decided = outcome[first] != outcome[second]
     won = (outcome[first] > outcome[second]).astype(np.float32)
@@ -40,7 +39,7 @@ def sample_pairs(
 
 # %% ../../../nbs/lib/pairs/pairs.ipynb #956fbc82
 def log_probabilities(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each stock's log P(best) and log P(worst), where entry (i, j) is the probability that i beats j."""
+    """Each stock's log P(best) and log P(worst), where entry (i, j) is P(i beats j)."""
     logs = np.log(matrix)
     np.fill_diagonal(logs, 0)
     return logs.sum(1, dtype=np.float64), logs.sum(0, dtype=np.float64)
@@ -49,19 +48,18 @@ def log_probabilities(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def pick_legs(
     log_best: np.ndarray, log_worst: np.ndarray, size: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Positions of the likeliest best, and of the likeliest worst among the rest: `size` of each, or half of all."""
+    """Positions of the likeliest best and, among the rest, worst: `size` each, or half of all."""
     size = min(size, len(log_best) // 2)
-    long, doubtful = (
-        np.argsort(-log_best, kind="stable")[:size],
-        np.argsort(-log_worst, kind="stable"),
-    )
-    return np.sort(long), np.sort(doubtful[~np.isin(doubtful, long)][:size])
+    long = np.argsort(-log_best, kind="stable")[:size]
+    worst_first = np.argsort(-log_worst, kind="stable")
+    short = worst_first[~np.isin(worst_first, long)][:size]
+    return np.sort(long), np.sort(short)
 
 # %% ../../../nbs/lib/pairs/pairs.ipynb #9f80ead8
 def pair_accuracy(matrix: np.ndarray, outcome: np.ndarray) -> float:
     """The share of pairs with a winner whose winner the matrix favoured. NaN if there are none."""
     won = outcome[:, None] > outcome
-    right, wrong, pairs = (
-        np.count_nonzero(cells) for cells in (won & (matrix > 0.5), won & (matrix < 0.5), won)
-    )
+    pairs = np.count_nonzero(won)
+    right = np.count_nonzero(won & (matrix > 0.5))
+    wrong = np.count_nonzero(won & (matrix < 0.5))
     return (1 + (right - wrong) / pairs) / 2 if pairs else np.nan

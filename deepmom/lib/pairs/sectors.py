@@ -14,25 +14,18 @@ from ..errors import InputError, suggest
 # %% ../../../nbs/lib/pairs/sectors.ipynb #679de01d
 def in_sectors(sectors: pd.Categorical, names: tuple[str, ...]) -> np.ndarray:
     """Whether each stock's sector is one of `names`."""
-    return (
-        pd.Series(sectors, dtype="str")
-        .str.lower()
-        .isin([name.lower() for name in names])
-        .to_numpy()
-    )
+    lowered = pd.Series(sectors, dtype="str").str.lower()
+    return lowered.isin([name.lower() for name in names]).to_numpy()
 
 
 def check_sectors(fundamentals: pd.DataFrame | None, excluded: tuple[str, ...]) -> None:
-    """Refuse to exclude a sector that no stock is in: a slip of the pen would otherwise exclude nothing."""
-    known = (
-        []
-        if fundamentals is None or "sector" not in fundamentals
-        else fundamentals["sector"].dropna().unique()
-    )
-    known = [str(name).lower() for name in known]
-    for name in excluded:
-        if name.lower() not in known:
-            fix = suggest(name, known) if known else "Give --fundamentals with a sector column."
-            raise InputError(
-                f"Setting excluded_sectors names {name}, but no stock is in that sector. {fix}"
-            )
+    """Refuse to exclude a sector that no stock is in, since a typo would exclude nothing."""
+    known = []
+    if fundamentals is not None and "sector" in fundamentals:
+        known = [str(name).lower() for name in fundamentals["sector"].dropna().unique()]
+    unknown = [name for name in excluded if name.lower() not in known]
+    if unknown:
+        fix = suggest(unknown[0], known) if known else "Give --fundamentals with a sector column."
+        raise InputError(
+            f"Setting excluded_sectors names {unknown[0]}, but no stock is in that sector. {fix}"
+        )

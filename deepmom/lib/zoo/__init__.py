@@ -18,7 +18,8 @@ from ..windows import Grid, Points
 from .macro import macro_exposures, macro_series
 
 # %% ../../../nbs/lib/zoo/zoo.ipynb #ac4ec384
-MODIFIED, REVISED = "modified", "not strictly point-in-time"
+MODIFIED = "modified"
+REVISED = "not strictly point-in-time"
 
 
 @dataclass(frozen=True)
@@ -36,20 +37,16 @@ def describe_factor(name: str) -> tuple[str, str, int]:
         return STYLES[name].family, STYLES[name].label, STYLES[name].sign
     if name in ALPHAS:
         return "Formulaic", name.replace("formulaic_", "Alpha #"), 1
-    return (
-        "Macro",
-        f"Exposure to {name.removeprefix('macro').replace('_', ' ').strip() or 'macro series'}",
-        0,
-    )
+    series = name.removeprefix("macro").replace("_", " ").strip() or "macro series"
+    return "Macro", f"Exposure to {series}", 0
 
 
 def _find_caveats(inputs: Inputs) -> dict[str, str]:
     if inputs.panel.attrs.get("prices") == "quoted":
         return {}
     caveats = {name: MODIFIED for name, alpha in ALPHAS.items() if alpha.uses_levels}
-    if (
-        "market_cap" not in inputs.panel
-    ):  # then it is an adjusted price times a restated number of shares
+    if "market_cap" not in inputs.panel:
+        # The market cap is then an adjusted price times a restated number of shares.
         caveats |= {
             name: REVISED
             for name, style in STYLES.items()
@@ -59,16 +56,16 @@ def _find_caveats(inputs: Inputs) -> dict[str, str]:
 
 
 def compute_factors(inputs: Inputs, grid: Grid, points: Points, dtype: type = np.float64) -> Zoo:
-    """Every factor at each point, as known at that day's close. A `dtype` of float32 halves the memory."""
+    """Every factor at each point, as known at that day's close. float32 halves the memory."""
     values: dict[str, np.ndarray] = {}
-    unavailable, caveats = {}, _find_caveats(inputs)
+    unavailable = {}
+    caveats = _find_caveats(inputs)
 
     def keep(columns: dict[str, np.ndarray], prefix: str = "") -> None:
         for name in list(columns):
-            column = columns.pop(name)
-            values[f"{prefix}{name}"] = np.where(np.isfinite(column), column, np.nan).astype(
-                dtype, copy=False
-            )
+            column = columns.pop(name)  # so that only one column is ever held twice
+            column = np.where(np.isfinite(column), column, np.nan)
+            values[f"{prefix}{name}"] = column.astype(dtype, copy=False)
 
     facts = Facts(inputs, grid, points)
     for name, style in STYLES.items():
@@ -77,26 +74,20 @@ def compute_factors(inputs: Inputs, grid: Grid, points: Points, dtype: type = np
         except Unavailable as reason:
             unavailable[name] = str(reason)
 
-    if (macro := macro_series(inputs)) is None:
+    macro = macro_series(inputs)
+    if macro is None:
         unavailable["macro"] = "no macro series were given"
     else:
         keep(macro_exposures(macro, grid, points), "macro_")
-        caveats |= {
-            f"macro_{name}": REVISED
-            for name in macro
-            if inputs.panel.attrs.get("source") != "simulated"
-        }
+        if inputs.panel.attrs.get("source") != "simulated":
+            caveats |= {f"macro_{name}": REVISED for name in macro}
 
     for name, alpha in ALPHAS.items():
-        if missing := [column for column in ("close", *alpha.columns) if column not in grid.panel]:
+        missing = [column for column in ("close", *alpha.columns) if column not in grid.panel]
+        if missing:
             unavailable[name] = f"the price data has no {' or '.join(missing)}"
-    keep(
-        compute_alphas(
-            grid, points, {name: alpha for name, alpha in ALPHAS.items() if name not in unavailable}
-        )
-    )
-    return Zoo(
-        pd.DataFrame(values, copy=False),
-        unavailable,
-        {name: caveats[name] for name in values if name in caveats},
-    )
+    possible = {name: alpha for name, alpha in ALPHAS.items() if name not in unavailable}
+    keep(compute_alphas(grid, points, possible))
+
+    caveats = {name: caveats[name] for name in values if name in caveats}
+    return Zoo(pd.DataFrame(values, copy=False), unavailable, caveats)

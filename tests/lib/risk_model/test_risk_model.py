@@ -180,3 +180,12 @@ def test_bonds_need_no_other_code():
     np.testing.assert_allclose(
         factor_returns["duration"], -bonds.groupby("date")["yields"].first(), atol=3e-4
     )
+
+
+def test_a_model_and_its_results_show_their_size_and_premia():
+    model = FactorModel(simulate_bonds(), ["duration", "rating"])
+    results = model.fit(window=36)
+    assert repr(model) == "FactorModel(duration, rating; 60 assets, 60 periods)"
+    for shown in (repr(results), results._repr_html_()):
+        assert "60 assets, 5 factors, 36 periods" in shown
+        assert f"{results.premia.loc['duration', 'premium']:.3g}" in shown
