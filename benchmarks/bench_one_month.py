@@ -31,7 +31,8 @@ def compare_signals(panel: pd.DataFrame, index: pd.Series) -> None:
     )
 
     def theirs() -> pl.DataFrame:
-        r, month = pl.col("r"), pl.col("date").dt.truncate("1mo").alias("month")
+        r = pl.col("r")
+        month = pl.col("date").dt.truncate("1mo").alias("month")
         summaries = {"ret": (1 + r).product() - 1, "spycorr": pl.corr("r", "index"), "std": r.std()}
         summaries |= {"max5": r.top_k(5).mean(), "min5": r.bottom_k(5).mean()}
         scaled = {
@@ -43,7 +44,8 @@ def compare_signals(panel: pd.DataFrame, index: pd.Series) -> None:
         )
         return months.filter(pl.col("len") >= FEWEST_DAYS).with_columns(**scaled).collect()
 
-    found, expected = ours().dropna(), theirs().to_pandas()
+    found = ours().dropna()
+    expected = theirs().to_pandas()
     expected["id"] = panel["id"].cat.categories[expected["stock"]]
     expected = found[["date", "id"]].merge(expected, how="left")
     np.testing.assert_allclose(found[SIGNALS], expected[SIGNALS], rtol=1e-7, atol=1e-9)
@@ -64,7 +66,8 @@ def fit_keras(job: Job) -> float:
         [keras.Input(job.training.x.shape[1:]), *layers, keras.layers.Dense(1)]
     )
     model.compile(keras.optimizers.Adam(job.network.learning_rate), "mse")
-    data, held_out = ((examples.x, examples.y) for examples in (job.training, job.validation))
+    data = (job.training.x, job.training.y)
+    held_out = (job.validation.x, job.validation.y)
     history = model.fit(
         *data, job.network.batch_size, EPOCHS, verbose=0, validation_data=held_out
     ).history
@@ -72,7 +75,7 @@ def fit_keras(job: Job) -> float:
 
 
 def compare_training(panel: pd.DataFrame, market: pd.Series) -> None:
-    """One fit a year of the headline network, in this process on both sides, compilation included."""
+    """One fit a year of the headline network, both sides in this process, compilation included."""
     load_tensorflow()
     from deepmom.lib.networks.trainer import train
 
@@ -81,7 +84,9 @@ def compare_training(panel: pd.DataFrame, market: pd.Series) -> None:
     rolling = roll(
         large, ("active",), load_settings("paper", fits=1, max_epochs=EPOCHS, patience=EPOCHS)
     )
-    jobs, losses, peer_losses = list(rolling.jobs(make_network(STRUCTURES[NETWORK]))), [], []
+    jobs = list(rolling.jobs(make_network(STRUCTURES[NETWORK])))
+    losses = []
+    peer_losses = []
     ours = best_time(lambda: losses.extend(train(**vars(job))[0].losses.min() for job in jobs), 1)
     theirs = best_time(lambda: peer_losses.extend(map(fit_keras, jobs)), 1)
     np.testing.assert_allclose(np.mean(losses), np.mean(peer_losses), rtol=0.01)

@@ -132,10 +132,10 @@ def score_months(samples: dict[str, Months], settings: Settings) -> dict[str, pd
         for hidden, blocks in DESIGNS.values()
         for job in rolling[blocks].jobs(make_network(hidden))
     )
-    count = sum(len(rolling[blocks].windows) for _, blocks in DESIGNS.values())
+    count = sum(len(rolling[blocks].folds) for _, blocks in DESIGNS.values())
     trained = iter(train_many(tqdm(jobs, "One-month networks", count, delay=2, leave=False)))
     fits = {
-        design: list(islice(trained, len(rolling[blocks].windows)))
+        design: list(islice(trained, len(rolling[blocks].folds)))
         for design, (_, blocks) in DESIGNS.items()
     }
 

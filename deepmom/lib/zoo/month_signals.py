@@ -19,47 +19,60 @@ FEWEST_DAYS = 15
 
 @njit(cache=True, error_model="numpy", inline="always")
 def _correlation(stock: np.ndarray, index: np.ndarray) -> float:
-    """Over the days that both have. Sums are taken about the first such day, so a constant gives exact zeros."""
+    """Pearson's correlation over the days that both have."""
     n = x0 = y0 = sx = sy = sxx = sxy = syy = 0.0
     for day in range(len(stock)):
         if not np.isnan(stock[day] + index[day]):
             if n == 0:
-                x0, y0 = index[day], stock[day]
-            x, y = index[day] - x0, stock[day] - y0
-            n, sx, sy, sxx, sxy, syy = n + 1, sx + x, sy + y, sxx + x * x, sxy + x * y, syy + y * y
-    return (
-        (n * sxy - sx * sy) / np.sqrt((n * sxx - sx * sx) * (n * syy - sy * sy))
-        if n >= FEWEST_DAYS
-        else np.nan
-    )
+                x0 = index[day]
+                y0 = stock[day]
+            x = index[day] - x0
+            y = stock[day] - y0
+            n += 1
+            sx += x
+            sy += y
+            sxx += x * x
+            sxy += x * y
+            syy += y * y
+    if n < FEWEST_DAYS:
+        return np.nan
+    return (n * sxy - sx * sy) / np.sqrt((n * sxx - sx * sx) * (n * syy - sy * sy))
+
+
+@njit(cache=True, inline="always")
+def _order(a: float, b: float) -> tuple[float, float]:
+    return max(a, b), min(a, b)
 
 
 @njit(cache=True, inline="always")
 def _mean_of_top_five(returns: np.ndarray, sign: float) -> float:
-    """Each value sinks through five places that are kept in order, which is much cheaper than a sort."""
-    a = b = c = d = e = -np.inf
+    """The mean of the five highest returns or, with a `sign` of -1, of the five lowest."""
+    a = b = c = d = e = -np.inf  # the five so far, in order: much cheaper than a sort
     for value in returns:
         value = -np.inf if np.isnan(value) else sign * value
-        a, value = max(a, value), min(a, value)
-        b, value = max(b, value), min(b, value)
-        c, value = max(c, value), min(c, value)
-        d, e = max(d, value), max(e, min(d, value))
+        a, value = _order(a, value)
+        b, value = _order(b, value)
+        c, value = _order(c, value)
+        d, value = _order(d, value)
+        e = max(e, value)
     return sign * (a + b + c + d + e) / 5
 
 
 @njit(cache=True, inline="always")
 def _growth_and_deviation(returns: np.ndarray) -> tuple[float, float, int]:
-    growth, first, total, squares, n = 1.0, 0.0, 0.0, 0.0, 0
+    """The compounded return, the standard deviation and the number of returns."""
+    growth = 1.0
+    first = total = squares = 0.0
+    n = 0
     for value in returns:
         if not np.isnan(value):
             first = value if n == 0 else first
-            growth, total, squares, n = (
-                growth * (1 + value),
-                total + (value - first),
-                squares + (value - first) ** 2,
-                n + 1,
-            )
-    return growth - 1, np.sqrt((squares - total * total / n) / (n - 1)) if n > 1 else np.nan, n
+            growth *= 1 + value
+            total += value - first
+            squares += (value - first) ** 2
+            n += 1
+    deviation = np.sqrt((squares - total * total / n) / (n - 1)) if n > 1 else np.nan
+    return growth - 1, deviation, n
 
 # %% ../../../nbs/lib/zoo/month_signals.ipynb #5931532b
 @njit(cache=True, parallel=True)
@@ -71,20 +84,19 @@ def _summarise(
         returns = windows[point, windows.shape[1] - days[point] :]
         ret, std, count = _growth_and_deviation(returns)
         if count >= FEWEST_DAYS:
-            correlation = _correlation(
-                returns, index[day[point] + 1 - days[point] : day[point] + 1]
-            )
-            high, low = _mean_of_top_five(returns, 1.0), _mean_of_top_five(returns, -1.0)
+            stop = day[point] + 1
+            correlation = _correlation(returns, index[stop - days[point] : stop])
+            high = _mean_of_top_five(returns, 1.0)
+            low = _mean_of_top_five(returns, -1.0)
             scale = std if std > 0 else np.nan
-            for k, value in enumerate(
-                (ret, correlation, high, low, std, ret / scale, high / scale, low / scale)
-            ):
+            values = (ret, correlation, high, low, std, ret / scale, high / scale, low / scale)
+            for k, value in enumerate(values):
                 out[point, k] = value
     return out
 
 
 def month_signals(grid: Grid, points: Points, index: pd.Series) -> pd.DataFrame:
-    """The `SIGNALS` of each point, over its calendar month up to its day. `index` holds daily returns by date."""
+    """The `SIGNALS` of each point, over its month so far. `index` holds daily returns by date."""
     months = grid.calendar.to_period("M").asi8
     days = (np.arange(len(months)) - np.searchsorted(months, months) + 1)[points.day]
     windows = grid.trailing(points, grid.ret, days.max(initial=1))

@@ -3,23 +3,26 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deepmom.lib.learning.rolling import Rolling, rolling_windows
+from deepmom.lib.learning.rolling import Rolling
+from deepmom.lib.learning.schedule import month_numbers
 from deepmom.lib.networks import Network
+from deepmom.lib.settings import load_settings
 from deepmom.lib.workers import train_many
+
+PAPER = load_settings("paper")
 
 
 @given(st.integers(1, 12), st.integers(1, 150), st.integers(1, 4))
-def test_a_window_holds_the_five_years_earned_before_its_own(first_month, months, refit_years):
+def test_a_fold_holds_the_five_years_earned_before_its_own(first_month, months, refit_years):
     dates = pd.Series(pd.date_range(f"1990-{first_month}", periods=months, freq="ME"))
     earned = (dates + pd.offsets.MonthEnd(1)).dt.year
-    windows = rolling_windows(dates, np.zeros(months), refit_years)
-    assert [window.year for window in windows] == list(range(1996, earned.max() + 1, refit_years))
-    for window in windows:
-        assert (
-            earned[window.training].tolist()
-            == np.repeat(np.arange(window.year - 5, window.year - 1), 12).tolist()
-        )
-        assert earned[window.validation].tolist() == [window.year - 1] * 12
+    settings = PAPER.replace(refit_years=refit_years)
+    folds = Rolling(np.zeros((months, 1)), np.zeros(months), dates, settings).folds
+    for year, fold in zip(range(1996, earned.max() + 1, refit_years), folds, strict=True):
+        assert earned[fold.training].tolist() == np.arange(year - 5, year - 1).repeat(12).tolist()
+        assert earned[fold.validation].tolist() == [year - 1] * 12
+        served = earned.between(year, year + refit_years - 1)
+        assert fold.served(month_numbers(dates)).tolist() == np.flatnonzero(served).tolist()
 
 
 def test_it_learns_a_planted_rule_and_not_the_test_years(tiny):

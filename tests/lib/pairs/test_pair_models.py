@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deepmom.lib.pairs.pair_models import fit_models, plan_refits
+from deepmom.lib.pairs.pair_models import _plan_refits, fit_models
 
 
 @given(st.integers(0, 10_000), st.integers(1500, 6000), st.integers(1, 3))
@@ -11,26 +11,20 @@ def test_a_fit_sees_only_ended_years_and_its_schedule_ignores_the_end_of_the_dat
 ):
     dates = np.arange(0, 6000, 63)
     dates = dates[np.random.default_rng(seed).random(len(dates)) < 0.9]
-    refits, cut = (
-        plan_refits(dates, 6000, years),
-        plan_refits(dates[dates + 252 < days], days, years),
-    )
-    assert refits and set(np.diff([refit.day for refit in refits])) == {252 * years}
-    for refit in refits:
-        assert (
-            refit.training.max() + 252 <= refit.validation.min()
-            and refit.validation.max() + 252 <= refit.day
-        )
-    assert repr(cut) == repr([refit for refit in refits if refit.day < days])
+    folds = _plan_refits(dates, 6000, years)
+    cut = _plan_refits(dates[dates + 252 < days], days, years)
+    assert set(np.diff([fold.start for fold in folds])) == {252 * years}
+    for fold in folds:
+        assert dates[fold.training].max() + 252 <= dates[fold.validation].min()
+        assert dates[fold.validation].tolist() == dates[dates + 252 <= fold.start][-4:].tolist()
+    assert repr(cut) == repr([fold for fold in folds if fold.start < days])
 
 
 def test_a_late_factor_changes_no_model_before_it_can_be_learnt(tiny):
     rng = np.random.default_rng(0)
     day = np.repeat(np.arange(0, 1500, 63), 30)
-    ranks, settings = (
-        rng.uniform(-1, 1, (len(day), 3)).astype(np.float32),
-        tiny.replace(refit_years=1, fits=1),
-    )
+    ranks = rng.uniform(-1, 1, (len(day), 3)).astype(np.float32)
+    settings = tiny.replace(refit_years=1, fits=1)
     ranks[day < 8 * 63, 1] = 0
     outcome = ranks[:, 0] + rng.normal(size=len(day))
     first, second = fit_models(ranks, outcome, day, 1500, settings)
