@@ -14,7 +14,8 @@ from .baselines import members_of, plan_retraining, retrain
 from .ensemble import Study, fit_study, predict
 from .lib.panel import Inputs, month_earned
 from .lib.portfolios import assign_side
-from .lib.portfolios.trading import buffer_side, is_member
+from .lib.portfolios.rules import Quantiles, follow_rule
+from .lib.portfolios.trading import is_member
 from .lib.samples import measure_size, next_month_return
 from .lib.settings import Settings
 from .lib.statistics import sharpe_ratio, skewness
@@ -51,7 +52,7 @@ def form_sides(study: Study, members: pd.DataFrame | None, settings: Settings) -
     if members is not None:
         scores["members"] = rows["probability"].where(is_member(rows, members))
     sides = {name: assign_side(score, rows["date"], 10) for name, score in scores.items()}
-    return pd.DataFrame(sides | {"buffer": buffer_side(rows, "probability")})
+    return pd.DataFrame(sides | {"buffer": follow_rule(rows, "probability", Quantiles(buffer=2))})
 
 
 def signals(inputs: Inputs, settings: Settings) -> dict[str, pd.DataFrame]:

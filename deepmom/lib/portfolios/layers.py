@@ -8,78 +8,33 @@ __all__ = ['hold_layers', 'leg_by_month']
 # %% ../../../nbs/lib/portfolios/layers.ipynb #c673acd7
 import numpy as np
 import pandas as pd
-from numba import njit
 
 from ..market import monthly_returns
 from ..panel import YEAR, month_ends
+from .holding import LONG, Returns, hold
 from ..windows import Grid, Points
 
-# %% ../../../nbs/lib/portfolios/layers.ipynb #f68bb25d
-@njit(cache=True, error_model="numpy")
-def _hold(
-    row_day: np.ndarray,
-    ret: np.ndarray,
-    starts: np.ndarray,
-    stock: np.ndarray,
-    day: np.ndarray,
-    bought: np.ndarray,
-    sold: np.ndarray,
-    days: int,
-    holding: int,
-) -> np.ndarray:
-    out = np.full((days, 2), np.nan)
-    value, layers, row = (
-        np.zeros(len(starts) - 1),
-        np.zeros(len(starts) - 1, np.int64),
-        starts[:-1].copy(),
-    )
-    opened = closed = 0
-    for today in range(days):
-        evening = value.sum()
-        for held in np.flatnonzero(layers):
-            while row[held] < starts[held + 1] - 1 and row_day[row[held]] < today:
-                row[held] += 1
-            if row_day[row[held]] == today and not np.isnan(ret[row[held]]):
-                value[held] *= 1 + ret[row[held]]
-        before = value / value.sum() if value.sum() > 0 else value.copy()
-        out[today, 0] = value.sum() / evening - 1
-        while closed < len(day) and day[closed] + holding == today:
-            layers[stock[closed]] -= 1
-            value[stock[closed]] = (
-                value[stock[closed]] - sold[closed] if layers[stock[closed]] else 0
-            )
-            closed += 1
-        while opened < len(day) and day[opened] == today:
-            layers[stock[opened]] += 1
-            value[stock[opened]] += bought[opened]
-            opened += 1
-        out[today, 1] = np.abs((value / value.sum() if value.sum() > 0 else value) - before).sum()
-    return out
-
-
+# %% ../../../nbs/lib/portfolios/layers.ipynb #7f40ff15
 def hold_layers(
     grid: Grid, points: Points, weights: np.ndarray, holding: int = YEAR
 ) -> pd.DataFrame:
-    """By day, one leg's `return` (NaN while it holds nothing) and the sum of its absolute weight changes, `traded`.
+    """By day, a leg's `return` (NaN while it is empty) and its absolute weight changes, `traded`.
 
-    Each day's `weights` are one layer, bought at that day's close and sold at the close `holding` trading days later.
+    Each day's positive `weights` are one layer, bought at that day's close and sold at the close
+    `holding` trading days later.
     """
-    grown = weights * (1 + np.nan_to_num(grid.forward_return(points, points.day + holding)))
-    days = len(grid.calendar)
-    daily = _hold(
-        grid.day, grid.ret, grid.starts, points.stock, points.day, weights, grown, days, holding
-    )
-    return pd.DataFrame(daily, grid.calendar, ["return", "traded"])
+    account = hold(Returns.daily(grid), points.day, points.stock, weights, holding)
+    daily = {"return": account.earned[:, LONG], "traded": account.traded[:, LONG]}
+    return pd.DataFrame(daily, grid.calendar)
 
 # %% ../../../nbs/lib/portfolios/layers.ipynb #56f95275
 def leg_by_month(daily: pd.DataFrame) -> pd.DataFrame:
-    """A leg's compounded `return` and total `traded` in each complete month that it was held throughout."""
+    """A leg's compounded `return` and total `traded` in each whole month that it was held."""
     calendar = pd.DatetimeIndex(daily.index)
     month = calendar.to_period("M").rename("month")
     monthly = pd.DataFrame(
         {"return": monthly_returns(daily["return"]), "traded": daily["traded"].groupby(month).sum()}
     )
-    return monthly[
-        daily["return"].notna().groupby(month).all()
-        & monthly.index.isin(month_ends(calendar).to_period("M"))
-    ]
+    held = daily["return"].notna().groupby(month).all()
+    complete = monthly.index.isin(month_ends(calendar).to_period("M"))
+    return monthly[held & complete]

@@ -13,7 +13,9 @@ from deepmom.lib.factor_tests import (
     summarise,
 )
 from deepmom.lib.panel import month_ends
-from deepmom.lib.portfolios import assign_portfolio, rank_ic, sort_portfolios
+from deepmom.lib.portfolios import sort_portfolios
+from deepmom.lib.portfolios.performance import rank_ic
+from deepmom.lib.portfolios.sorts import assign_portfolio
 from deepmom.lib.samples import next_month_return
 from deepmom.lib.windows import Grid
 

@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from deepmom.lib.portfolios import assign_portfolio, describe_returns, rank_ic, sort_portfolios
+from deepmom.lib.portfolios import describe_returns, sort_portfolios
+from deepmom.lib.portfolios.performance import rank_ic
+from deepmom.lib.portfolios.sorts import assign_portfolio
 
 
 @given(

@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deepmom.lib.portfolios import assign_side, hold_portfolios, sort_portfolios
+from deepmom.lib.portfolios import hold_portfolios, sort_portfolios
+from deepmom.lib.portfolios.performance import contributions
+from deepmom.lib.portfolios.rules import Quantiles, follow_rule
+from deepmom.lib.portfolios.sorts import assign_side
 from deepmom.lib.portfolios.trading import (
     break_even_cost,
-    buffer_side,
-    contributions,
     dollars_traded,
     is_member,
     net_of_costs,
@@ -63,12 +64,12 @@ def test_the_buffer_matches_the_rule_in_words(seed):
         longs = {s for s, r in rank.items() if 10 * r > 9 * n or (s in longs and 10 * r > 7 * n)}
         shorts = {s for s, r in rank.items() if 10 * r <= n or (s in shorts and 10 * r <= 3 * n)}
         expected += [(s in longs) - (s in shorts) for s in rank.index]
-    assert buffer_side(rows, "signal").tolist() == expected
+    assert follow_rule(rows, "signal", Quantiles(buffer=2)).tolist() == expected
 
 
 def test_a_tied_signal_holds_nothing_and_pays_nothing():
     rows = random_rows(0).assign(signal=0.5)
-    side = buffer_side(rows, "signal")
+    side = follow_rule(rows, "signal", Quantiles(buffer=2))
     assert not side.any()
     assert net_of_costs(hold_portfolios(rows, side), 10).isna().all()
 
