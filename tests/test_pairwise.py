@@ -7,7 +7,14 @@ import pytest
 from deepmom.lib.lookahead import compare, scramble, truncate
 from deepmom.lib.simulator import simulate_market
 from deepmom.lib.windows import Grid
-from deepmom.pairwise import assess, hold_legs, rank_universe, run_study, select_universe, signals
+from deepmom.pairwise import (
+    assess,
+    fit_pairwise,
+    hold_legs,
+    rank_universe,
+    select_universe,
+    signals,
+)
 
 DAY = np.array([1500])
 
@@ -18,8 +25,8 @@ def planted():
 
 
 @pytest.fixture(scope="module")
-def study(planted, tiny):
-    return run_study(
+def fit(planted, tiny):
+    return fit_pairwise(
         planted.inputs, tiny.replace(pairwise_pairs=30_000, pairwise_leg=15, max_epochs=10)
     )
 
@@ -29,29 +36,29 @@ def universe(inputs, settings):
     return grid.panel.iloc[select_universe(inputs, grid, DAY, settings).row]
 
 
-def test_the_ranking_recovers_the_planted_slow_signal(planted, study):
-    accuracy, tilts = assess(study)
+def test_the_ranking_recovers_the_planted_slow_signal(planted, fit):
+    accuracy, tilts = assess(fit)
     assert accuracy.mean() > 0.55 and tilts["ivol_12m"].mean() < -0.5
     assert (
-        hold_legs(study.grid, study.picked, study.weights["weight"].to_numpy())["long_short"].mean()
+        hold_legs(fit.grid, fit.picked, fit.weights["weight"].to_numpy())["long_short"].mean()
         > 0.005
     )
     # The picks' true expected returns still differ eleven months after they were made.
-    picks = study.weights.assign(date=study.weights["date"].dt.to_period("M") + 11)
+    picks = fit.weights.assign(date=fit.weights["date"].dt.to_period("M") + 11)
     picks = picks.merge(planted.truth.assign(date=planted.truth["date"].dt.to_period("M")))
     expected = picks.groupby(picks["weight"] > 0)["expected_return"].mean()
     assert expected[True] - expected[False] > 0.01
 
 
-def test_each_layer_is_a_dollar_a_side_with_no_stock_in_both(study):
-    legs = study.weights.groupby(["date", study.weights["weight"] > 0])["weight"]
+def test_each_layer_is_a_dollar_a_side_with_no_stock_in_both(fit):
+    legs = fit.weights.groupby(["date", fit.weights["weight"] > 0])["weight"]
     np.testing.assert_allclose(legs.sum().unstack(), np.tile([-1, 1], (len(legs) // 2, 1)))
-    assert (legs.size() == 15).all() and not study.weights.duplicated(["date", "id"]).any()
-    assert set(np.diff(np.unique(study.picked.day))) == {63}
+    assert (legs.size() == 15).all() and not fit.weights.duplicated(["date", "id"]).any()
+    assert set(np.diff(np.unique(fit.picked.day))) == {63}
 
 
-def test_a_label_is_a_whole_year_or_as_much_as_a_delisted_stock_earned(study):
-    points, returns = study.quarters.points, study.grid.wide(study.grid.ret)
+def test_a_label_is_a_whole_year_or_as_much_as_a_delisted_stock_earned(fit):
+    points, returns = fit.quarters.points, fit.grid.wide(fit.grid.ret)
     ended = points.day + 252 < len(returns)
     years = np.array(
         [
@@ -59,13 +66,13 @@ def test_a_label_is_a_whole_year_or_as_much_as_a_delisted_stock_earned(study):
             for day, stock in zip(points.day[ended], points.stock[ended], strict=True)
         ]
     )
-    assert np.isnan(years[:, -1]).any() and np.isnan(study.outcome[~ended]).all()
-    np.testing.assert_allclose(study.outcome[ended], np.nanprod(1 + years, axis=1) - 1)
+    assert np.isnan(years[:, -1]).any() and np.isnan(fit.outcome[~ended]).all()
+    np.testing.assert_allclose(fit.outcome[ended], np.nanprod(1 + years, axis=1) - 1)
 
 
-def test_weights_on_a_refit_day_do_not_depend_on_the_future(market, tiny, study):
+def test_weights_on_a_refit_day_do_not_depend_on_the_future(market, tiny, fit):
     day, settings = (
-        study.grid.calendar[study.models[0].day],
+        fit.grid.calendar[fit.models[0].day],
         tiny.replace(pairwise_every=21, refit_years=1),
     )
     now = signals(truncate(market.inputs, day), settings)
@@ -77,7 +84,7 @@ def test_weights_on_a_refit_day_do_not_depend_on_the_future(market, tiny, study)
 
 
 def test_a_short_history_forms_nothing(market, tiny):
-    assert run_study(truncate(market.inputs, pd.Timestamp("1993-12-31")), tiny).weights.empty
+    assert fit_pairwise(truncate(market.inputs, pd.Timestamp("1993-12-31")), tiny).weights.empty
 
 
 def test_size_and_price_rules_apply_only_to_quoted_prices(market, tiny):

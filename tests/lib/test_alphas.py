@@ -10,7 +10,7 @@ PRICES = ["open", "high", "low", "close"]
 
 @pytest.fixture(scope="module")
 def panel():
-    """Twelve stocks with prices in cents and so with ties, one late listing, one death and one missing price."""
+    """Twelve stocks priced in cents, so with ties: a late listing, a death, a missing price."""
     rng, shape = np.random.default_rng(0), (560, 12)
     close = (rng.uniform(5, 30, 12) * np.exp(rng.normal(0, 0.02, shape).cumsum(0))).round(2)
     opens = np.where(

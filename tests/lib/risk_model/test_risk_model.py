@@ -14,7 +14,7 @@ NAMES = ["a", "b", "sector"]
 
 
 def simulate(stocks, months, seed=0):
-    """Returns from a known model, and their true covariance. Exposures `a` and `b` correlate by 0.9."""
+    """Returns from a known model, and their true covariance. `a` and `b` correlate by 0.9."""
     rng = np.random.default_rng(seed)
     a, noise = rng.normal(size=(2, stocks))
     firms = pd.DataFrame(
