@@ -3,18 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 
+from deepmom import pairwise
 from deepmom.lib.lookahead import compare, scramble, truncate
+from deepmom.lib.pairs.legs import hold_legs
+from deepmom.lib.pairs.universe import select_universe
 from deepmom.lib.simulator import simulate_market
 from deepmom.lib.windows import Grid
-from deepmom.pairwise import (
-    assess,
-    fit_pairwise,
-    hold_legs,
-    rank_universe,
-    select_universe,
-    signals,
-)
+from deepmom.pairwise import assess, fit_pairwise, rank_universe, signals
 
 DAY = np.array([1500])
 
@@ -58,7 +55,8 @@ def test_each_layer_is_a_dollar_a_side_with_no_stock_in_both(fit):
 
 
 def test_a_label_is_a_whole_year_or_as_much_as_a_delisted_stock_earned(fit):
-    points, returns = fit.quarters.points, fit.grid.wide(fit.grid.ret)
+    points = fit.quarters.points
+    returns = fit.grid.wide(fit.grid.ret)
     ended = points.day + 252 < len(returns)
     years = np.array(
         [
@@ -71,10 +69,8 @@ def test_a_label_is_a_whole_year_or_as_much_as_a_delisted_stock_earned(fit):
 
 
 def test_weights_on_a_refit_day_do_not_depend_on_the_future(market, tiny, fit):
-    day, settings = (
-        fit.grid.calendar[fit.models[0].day],
-        tiny.replace(pairwise_every=21, refit_years=1),
-    )
+    day = fit.grid.calendar[fit.models[0].day]
+    settings = tiny.replace(pairwise_every=21, refit_years=1)
     now = signals(truncate(market.inputs, day), settings)
     later = signals(
         scramble(truncate(market.inputs, day + pd.DateOffset(months=14)), day), settings
@@ -99,7 +95,8 @@ def test_size_and_price_rules_apply_only_to_quoted_prices(market, tiny):
 
 
 def test_sectors_and_corporate_actions_exclude_stocks(market, tiny):
-    everyone, statements = universe(market.inputs, tiny), market.inputs.fundamentals
+    everyone = universe(market.inputs, tiny)
+    statements = market.inputs.fundamentals
     known = (
         statements[statements["available"] <= everyone["date"].iloc[0]]
         .groupby("id")["sector"]
@@ -128,3 +125,80 @@ def test_a_users_factor_is_ranked_from_its_date_on(market, tiny):
     )
     ranked = rank_universe(replace(market.inputs, extra_factors=extra), grid, DAY, tiny)
     assert ranked.names[-1] == "extra_mom_1m" and ranked.ranks[:4, -1].tolist() == [0.5, -0.5, 0, 0]
+
+
+def make_record(months=120, deep_months=60):
+    """A long-short that earns 1% a month, trades 40% a month, and is half as risky by parity."""
+    rng = np.random.default_rng(0)
+    index = pd.period_range("2000-01", periods=months, freq="M")
+    noise = pd.Series(rng.normal(0, 0.01, months), index)
+    noise -= noise.mean()
+    short = pd.Series(rng.normal(0, 0.04, months), index)
+
+    def legs(spread):
+        columns = {"long": short + spread, "short": short, "traded": 0.4, "long_short": spread}
+        return pd.DataFrame(columns)
+
+    riskfree = pd.Series(0.002, index)
+    deep = -noise.iloc[:deep_months]
+    return pairwise.Record(legs(0.01 + noise), legs(0.01 + 2 * noise), short, riskfree, deep)
+
+
+def test_the_returns_table_charges_costs_and_the_riskfree_rate_to_the_right_rows():
+    record = make_record()
+    means = pairwise.returns_table(record).iloc[:, 0]["Risk parity"]
+    assert means["Long-short"] == pytest.approx(12)
+    assert means["Long-short after 25 bp"] == pytest.approx(12 - 12 * 0.4 * 0.25)
+    assert means["Short leg"] == pytest.approx(1200 * (record.universe.mean() - 0.002))
+
+
+@pytest.mark.parametrize(("shared", "panels"), [(11, 2), (12, 3)])
+def test_the_main_study_is_compared_only_over_a_shared_year(shared, panels):
+    record = make_record(deep_months=shared)
+    assert len(pairwise.returns_table(record).index.unique(0)) == panels + 1
+    assert len(pairwise.plot_record(record).axes) == panels
+
+
+def test_the_papers_alpha_is_the_long_shorts_with_a_year_of_lags():
+    record = make_record()
+    market = record.universe.to_frame("Mkt-RF")
+    numbers = pairwise.record_numbers(record, pairwise.alpha_table(record, market))
+    ols = sm.OLS(record.parity["long_short"], sm.add_constant(market))
+    ols = ols.fit(cov_type="HAC", cov_kwds={"maxlags": 12})
+    assert numbers["pairwise_alpha"] == f"{1200 * ols.params['const']:.1f}%"
+    assert numbers["pairwise_alpha_t"] == f"{ols.tvalues['const']:.2f}"
+    assert numbers["pairwise_turnover"] == "120%"
+    assert numbers["pairwise_deep_correlation"] == "-1.00"
+
+
+def test_claims_follow_the_record_and_need_eight_years(tiny):
+    accuracy = pd.Series(np.random.default_rng(0).normal(0.45, 0.01, 40))
+    claims, numbers = pairwise.judge_claims(make_record(96), accuracy, tiny)
+    assert [claim.verdict for claim in claims] == ["fails", "holds", "holds", "holds"]
+    assert numbers["pairwise_net"].startswith("10.8% [")
+    claims, numbers = pairwise.judge_claims(make_record(95), accuracy[:31], tiny)
+    assert {claim.verdict for claim in claims} == {"not testable"}
+    assert numbers["pairwise_gross"] == "12.0% [too few years for an interval]"
+
+
+def test_accuracy_is_counted_by_year_and_the_planted_factor_is_always_shown():
+    dates = pd.date_range("2000-01-01", periods=8, freq="QS")
+    accuracy = pd.Series([0.7, 0.7, 0.4, 0.4, 0.6, 0.4, 0.4, 0.4], dates)
+    tilts = pd.DataFrame({f"extra_{k}": k / 10 for k in range(-8, 9)} | {"ivol_12m": 0.05}, dates)
+    assert pairwise.accuracy_numbers(accuracy, tilts, 1)["pairwise_good_years"] == "1 of 2"
+    shown = pairwise.strongest_tilts(tilts)
+    assert list(10 * shown) == pytest.approx([*range(-8, -2), 0.5, *range(3, 9)])
+    assert shown.index[0] == "-8"
+
+
+def test_the_record_and_the_design_describe_the_fit(planted, fit, tiny):
+    parity = hold_legs(fit.grid, fit.picked, fit.weights["weight"].to_numpy())
+    main = pd.DataFrame({"month": parity.index[-20:].astype(str), "portfolio": "long_short"})
+    main = main.merge(pd.DataFrame({"groups": [5, 10], "return": [0.05, 0.1]}), how="cross")
+    record = pairwise.gather_record(fit, parity, planted.inputs, main.assign(sample="large"))
+    assert record.deep.tolist() == [0.1] * 20
+    assert parity["short"].mean() < record.universe.mean() < parity["long"].mean()
+    numbers = pairwise.design_numbers(fit, planted.inputs, tiny.replace(pairwise_leg=16))
+    assert numbers["pairwise_smallest_leg"] == 15
+    assert numbers["pairwise_scaled_share"] == "100.0%"
+    assert set(pairwise.plot_universe(fit).axes[0].lines[1].get_ydata()) == {30}
