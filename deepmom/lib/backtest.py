@@ -54,6 +54,8 @@ def _check_scores(scores: pd.DataFrame) -> pd.DataFrame:
         raise InputError("The scores are not numbers. Convert them with pandas.to_numeric.")
     if scores["score"].isna().all():
         raise InputError("Every score is missing. Give at least one date's scores.")
+    if pd.api.types.is_float_dtype(scores["id"]) and (scores["id"] % 1 == 0).all():
+        scores = scores.astype({"id": "int64"})  # a merge or a SAS file turns numbers into floats
     return scores[["date", "id", "score"]]
 
 
@@ -192,7 +194,8 @@ class Book:
     ----------
     returns : DataFrame
         By the `month` earned: the `gross` and `net` returns as decimals, and `traded`, the absolute
-        weight changes of both legs. Returns are NaN in a month in which nothing was held.
+        weight changes of both legs. Each leg compounds on its own within a month. Returns are
+        NaN in a month in which nothing was held.
     weights : DataFrame
         `date`, `id` and signed `weight` of each holding, as bought at that date's close.
     notes : list of str
@@ -214,7 +217,7 @@ class Book:
         """
         with np.errstate(invalid="ignore", divide="ignore"):
             table = self.returns[["gross", "net"]].apply(describe_returns)
-        table.loc["Traded a month"] = self.returns["traded"].mean()
+        table.loc["Traded a month"] = self.returns.dropna()["traded"].mean()
         table.loc["Months"] = self.returns["gross"].count()
         return table
 

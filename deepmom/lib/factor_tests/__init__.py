@@ -4,8 +4,7 @@
 
 # %% auto #0
 __all__ = ['Signal', 'is_monthly', 'place_signal', 'find_points', 'information_coefficients', 'summarise', 'measure_decay',
-           'assign_groups', 'group_returns', 'spread', 'monotonicity', 'group_turnover', 'Evaluation',
-           'evaluate_signal']
+           'spread', 'monotonicity', 'Evaluation', 'evaluate_signal']
 
 # %% ../../../nbs/lib/factor_tests/factor_tests.ipynb #632e4645
 from collections.abc import Iterable
@@ -49,15 +48,12 @@ class Signal:
         return self.grid.calendar[self.sections.dates]
 
     def later(self, periods: int) -> np.ndarray:
-        """For each calendar position, the one that ends the period `periods` later, or -1 if the data has none."""
+        """For each calendar position, the one that ends the period `periods` later, or -1."""
         calendar = self.grid.calendar
         period = calendar.to_period("M").asi8 if self.monthly else np.arange(len(calendar))
         ends = calendar.get_indexer(month_ends(calendar) if self.monthly else calendar)
-        return (
-            pd.Series(ends, period[ends])
-            .reindex(period + periods, fill_value=-1)
-            .to_numpy(np.int32)
-        )
+        last_day = pd.Series(ends, period[ends])
+        return last_day.reindex(period + periods, fill_value=-1).to_numpy(np.int32)
 
     def forward_return(self, horizon: int, skip: int = 0) -> np.ndarray:
         """Each point's return from `skip` periods after formation until `horizon` periods after."""
@@ -71,12 +67,16 @@ class Signal:
 def _place(
     starts: np.ndarray, days: np.ndarray, stock: np.ndarray, day: np.ndarray, stamp: np.ndarray
 ) -> tuple[np.ndarray, int]:
-    """For each panel row, the table row with the latest `stamp` that falls on it, or -1; and a repeated row, or -1."""
+    """For each panel row, the table row with the latest `stamp` that falls on it, or -1.
+
+    The second result is a table row that repeats another, or -1.
+    """
     source = np.full(len(days), -1, np.int32)
     for i in range(len(stock)):
         if stock[i] < 0 or day[i] < 0:
             continue
-        first, stop = starts[stock[i]], starts[stock[i] + 1]
+        first = starts[stock[i]]
+        stop = starts[stock[i] + 1]
         row = first + day[i] - days[first]  # right unless the stock has missed a day
         if not (first <= row < stop and days[row] == day[i]):
             row = first + np.searchsorted(days[first:stop], day[i])
@@ -102,22 +102,22 @@ def _formation_days(
 
 
 def is_monthly(months: np.ndarray, stock: np.ndarray) -> bool:
+    """Whether a stock usually has one row in a month that has any. Both are numbered from zero."""
     seen = np.zeros((months.max() + 1, stock.max() + 1), bool)
     seen[months, stock] = True
     return len(stock) < 1.5 * seen.sum()
 
 
 def place_signal(grid: Grid, table: pd.DataFrame, monthly: bool | None = None) -> Signal:
-    """The finite values of a table of `date`, `id` and `value`, on the stock-days on which they can be acted on."""
+    """The finite values of a `date`, `id`, `value` table, on the days when they can be traded."""
     if table.empty or table["date"].isna().any() or table["id"].isna().any():
         raise InputError(
             "The signal is empty, or has rows without a date or an id. Give each row both."
         )
-    (stock, ids), stamp = pd.factorize(table["id"]), day_numbers(table["date"])
-    span, stamp = (
-        pd.date_range(table["date"].min().normalize(), table["date"].max(), unit="us"),
-        stamp - stamp.min(),
-    )
+    stock, ids = pd.factorize(table["id"])
+    span = pd.date_range(table["date"].min().normalize(), table["date"].max(), unit="us")
+    stamp = day_numbers(table["date"])
+    stamp -= stamp.min()  # now a position in `span`
     if monthly is None:
         monthly = is_monthly(pd.factorize(span.to_period("M"))[0][stamp], stock)
     day = _formation_days(grid.calendar, span, monthly)[stamp]
@@ -137,27 +137,29 @@ def place_signal(grid: Grid, table: pd.DataFrame, monthly: bool | None = None) -
     usable = np.isfinite(values)
     if not usable.any():
         raise InputError(
-            f"No value of the signal falls on a stock's trading day. The signal has ids such as {ids[0]}, from "
-            f"{span[0]:%Y-%m-%d} to {span[-1]:%Y-%m-%d}; the prices have ids such as {grid.ids[0]}, from "
-            f"{grid.calendar[0]:%Y-%m-%d} to {grid.calendar[-1]:%Y-%m-%d}. Use the same ids and overlapping dates."
+            "No value of the signal falls on a stock's trading day. "
+            f"The signal has ids such as {ids[0]}, from {span[0]:%Y-%m-%d} to {span[-1]:%Y-%m-%d}; "
+            f"the prices have ids such as {grid.ids[0]}, from {grid.calendar[0]:%Y-%m-%d} to "
+            f"{grid.calendar[-1]:%Y-%m-%d}. Use the same ids and overlapping dates."
         )
     return Signal(grid, points[usable], values[usable], monthly)
 
 
 def find_points(grid: Grid, rows: pd.DataFrame) -> Points:
-    """The points of a table of `date` and `id` that came from this grid and is still in its order."""
+    """The points of a `date`, `id` table that came from this grid and is still in its order."""
     return place_signal(grid, rows[["date", "id"]].assign(value=0.0), monthly=False).points
 
 # %% ../../../nbs/lib/factor_tests/factor_tests.ipynb #4e21512a
 def information_coefficients(signal: Signal, returns: np.ndarray) -> pd.DataFrame:
-    """By date, the `pearson` and `spearman` correlations of the signal with a return for each point."""
+    """By date, the `pearson` and `spearman` correlations of the signal with its `returns`."""
     pearson, spearman = signal.sections.correlate(signal.values, returns)
     return pd.DataFrame({"pearson": pearson, "spearman": spearman}, signal.dates)
 
 
 def summarise(series: pd.Series, periods_a_year: int = 12, horizon: int = 1) -> pd.Series:
-    """The mean, deviation, Newey-West t and annualised information ratio of ICs or returns over `horizon` periods."""
-    mean, deviation = series.mean(), series.std()
+    """The mean, deviation, Newey-West t and IR of ICs or returns over `horizon` periods."""
+    mean = series.mean()
+    deviation = series.std()
     ratio = mean / deviation * np.sqrt(periods_a_year / horizon) if deviation > 0 else np.nan
     return pd.Series(
         {"Mean": mean, "Deviation": deviation, "t": t_statistic(series, horizon - 1), "IR": ratio}
@@ -165,14 +167,14 @@ def summarise(series: pd.Series, periods_a_year: int = 12, horizon: int = 1) -> 
 
 
 def measure_decay(signal: Signal, lags: Iterable[int]) -> dict[int, pd.DataFrame]:
-    """For each lag k, the ICs against the return of the k-th period after formation, and of that period alone."""
+    """For each lag k, the ICs against the return of the k-th period after formation alone."""
     return {
         lag: information_coefficients(signal, signal.forward_return(lag, skip=lag - 1))
         for lag in lags
     }
 
 # %% ../../../nbs/lib/factor_tests/factor_tests.ipynb #7734ff9e
-def assign_groups(signal: Signal, groups: int) -> np.ndarray:
+def _assign_groups(signal: Signal, groups: int) -> np.ndarray:
     """Each point's group, from 1. Zero where it has no value."""
     group = group_matrix(signal.sections.pack(signal.values), groups)
     return np.fmax(signal.sections.unpack(group), 0).astype(np.int16)
@@ -181,10 +183,8 @@ def assign_groups(signal: Signal, groups: int) -> np.ndarray:
 def _mean_by_group(
     signal: Signal, group: np.ndarray, groups: int, values: np.ndarray
 ) -> pd.DataFrame:
-    cell, shape = (
-        signal.points.day.astype(np.intp) * (groups + 1) + group,
-        (len(signal.grid.calendar), groups + 1),
-    )
+    cell = signal.points.day.astype(np.intp) * (groups + 1) + group
+    shape = (len(signal.grid.calendar), groups + 1)
     with np.errstate(invalid="ignore"):
         means = np.bincount(cell, values, np.prod(shape)) / np.bincount(cell, None, np.prod(shape))
     return pd.DataFrame(
@@ -192,15 +192,14 @@ def _mean_by_group(
     )
 
 
-def group_returns(
+def _group_returns(
     signal: Signal, group: np.ndarray, groups: int, returns: np.ndarray
 ) -> pd.DataFrame:
-    """By date, each group's equal-weighted return. NaN for an empty group, and where the data ends too soon."""
+    """By date, each group's mean return. NaN if it is empty or the data ends too soon."""
     missing = np.isnan(returns)
     means = _mean_by_group(signal, group, groups, np.where(missing, 0, returns))
-    means[
-        ~np.isin(signal.sections.dates, np.flatnonzero(np.bincount(signal.points.day, ~missing)))
-    ] = np.nan
+    earned = np.flatnonzero(np.bincount(signal.points.day, ~missing))
+    means[~np.isin(signal.sections.dates, earned)] = np.nan
     return means
 
 
@@ -211,23 +210,20 @@ def spread(by_group: pd.DataFrame) -> pd.Series:
 
 
 def monotonicity(by_group: pd.DataFrame) -> float:
-    """The rank correlation of the groups' numbers with their mean returns: 1 if every step is up."""
-    means = (
-        by_group.sub(by_group.mean(axis=1), axis=0).mean().dropna()
-    )  # a group may exist only in good times
+    """The rank correlation of the groups' numbers and mean returns: 1 if every step is up."""
+    relative = by_group.sub(by_group.mean(axis=1), axis=0)  # a group may exist only in good times
+    means = relative.mean().dropna()
     return means.rank().corr(means.index.to_series().rank()) if means.nunique() > 1 else np.nan
 
 
-def group_turnover(signal: Signal, group: np.ndarray, groups: int, horizon: int) -> pd.DataFrame:
+def _group_turnover(signal: Signal, group: np.ndarray, groups: int, horizon: int) -> pd.DataFrame:
     """By date, the share of each group's stocks that were not in it `horizon` periods before."""
-    points, earlier = signal.points, signal.later(-horizon)
+    points = signal.points
+    earlier = signal.later(-horizon)
     new = _has_moved(points.day, points.stock, group, earlier, len(signal.grid.ids))
     turnover = _mean_by_group(signal, group, groups, new)
-    turnover[
-        ~np.isin(
-            earlier[signal.sections.dates], signal.sections.dates[turnover.notna().any(axis=1)]
-        )
-    ] = np.nan
+    sorted_days = signal.sections.dates[turnover.notna().any(axis=1)]
+    turnover[~np.isin(earlier[signal.sections.dates], sorted_days)] = np.nan
     return turnover
 
 
@@ -236,13 +232,12 @@ def _has_moved(
     day: np.ndarray, stock: np.ndarray, group: np.ndarray, earlier: np.ndarray, stocks: int
 ) -> np.ndarray:
     bounds = np.searchsorted(day, np.arange(len(earlier) + 1))
-    moved, before = np.ones(len(day), np.bool_), np.zeros(stocks, group.dtype)
+    moved = np.ones(len(day), np.bool_)
+    before = np.zeros(stocks, group.dtype)
     for today, then in enumerate(earlier):
         if then >= 0:
-            old, new = (
-                slice(bounds[then], bounds[then + 1]),
-                slice(bounds[today], bounds[today + 1]),
-            )
+            old = slice(bounds[then], bounds[then + 1])
+            new = slice(bounds[today], bounds[today + 1])
             before[stock[old]] = group[old]
             moved[new] = before[stock[new]] != group[new]
             before[stock[old]] = 0
@@ -266,13 +261,14 @@ class Evaluation:
 def evaluate_signal(
     signal: Signal, horizons: Iterable[int] = (1,), groups: int = 5
 ) -> dict[int, Evaluation]:
-    """ICs, group returns and turnover at each horizon, which is counted in the signal's own periods."""
-    group, results = assign_groups(signal, groups), {}
+    """ICs, group returns and turnover at each horizon, counted in the signal's own periods."""
+    group = _assign_groups(signal, groups)
+    results = {}
     for horizon in horizons:
         returns = signal.forward_return(horizon)
         results[horizon] = Evaluation(
             information_coefficients(signal, returns),
-            group_returns(signal, group, groups, returns),
-            group_turnover(signal, group, groups, horizon),
+            _group_returns(signal, group, groups, returns),
+            _group_turnover(signal, group, groups, horizon),
         )
     return results

@@ -92,6 +92,15 @@ def _scale(value: np.ndarray, size: np.ndarray) -> np.ndarray:
                 weights[leg, stock] = value[leg, stock] * (size[leg] / total)
     return weights
 
+
+@njit(cache=True, fastmath=True)
+def _changes(before: np.ndarray, after: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """The absolute weight changes. Each leg's sum is added to its entry of `totals`."""
+    changes = np.abs(after - before)
+    for leg in range(2):
+        totals[leg] += changes[leg].sum()
+    return changes
+
 # %% ../../../nbs/lib/portfolios/holding.ipynb #15360053
 LONG, SHORT = range(2)
 
@@ -140,9 +149,7 @@ class Account:
             self._size = book.sum(1)
         else:
             self._roll_layers(book, self._now + self._holding)
-        changes = abs(_scale(self._value, self._size) - before)
-        self.traded[self._now] += changes.sum(1)
-        return changes
+        return _changes(before, _scale(self._value, self._size), self.traded[self._now])
 
     def _roll_layers(self, book: np.ndarray, end: int) -> None:
         """Sell the layer that ends now, and open `book` as one that lasts until `end`."""
@@ -153,9 +160,9 @@ class Account:
             value[places] = (value[places] - grown) * (self._layer_count[places] > 0)
         places = np.flatnonzero(book != 0)
         if len(places):
-            self._value += book
+            value[places] += book.ravel()[places]
             self._layer_count[places] += 1
-            _grow(*self._returns, book, self._now, end)
+            _grow(*self._returns, book, self._now, end)  # its value at its end, unused until then
             self._layers.append((end, places, book.ravel()[places]))
 
 # %% ../../../nbs/lib/portfolios/holding.ipynb #8bce41b9

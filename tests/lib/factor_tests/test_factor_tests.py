@@ -14,6 +14,7 @@ from deepmom.lib.factor_tests import (
 )
 from deepmom.lib.panel import month_ends
 from deepmom.lib.portfolios import sort_portfolios
+from deepmom.lib.portfolios.layers import hold_layers
 from deepmom.lib.portfolios.performance import rank_ic
 from deepmom.lib.portfolios.sorts import assign_portfolio
 from deepmom.lib.samples import next_month_return
@@ -140,3 +141,16 @@ def test_summaries_by_hand():
 def test_bad_signals_are_refused(panel, change, message):
     with pytest.raises(InputError, match=message):
         place_signal(Grid(panel), change(panel))
+
+
+@pytest.mark.parametrize("horizon", [1, 5])
+def test_group_returns_match_the_holding_engine(panel, horizon):
+    grid = Grid(panel)
+    signal = place_signal(grid, panel)
+    ours = evaluate_signal(signal, [horizon], groups=3)[horizon].returns
+    group = assign_portfolio(pd.Series(signal.values), pd.Series(signal.points.day), 3).to_numpy()
+    for day in range(0, len(DAYS) - horizon, 4):
+        for number in (1, 2, 3):
+            held = signal.points[(signal.points.day == day) & (group == number)]
+            leg = hold_layers(grid, held, np.ones(len(held)), horizon)
+            assert ours[number].iloc[day] == pytest.approx((1 + leg["return"]).prod() - 1)
