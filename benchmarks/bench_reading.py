@@ -1,4 +1,4 @@
-"""Reading CRSP's gzipped exports, against pyarrow merely parsing the same file, and a folder of per-stock files.
+"""Reading CRSP's gzipped exports, against pyarrow's parse alone, and a folder of per-stock files.
 
 The exports are invented. `--rows 40000000` makes each a few gigabytes of text.
 """
@@ -25,13 +25,14 @@ DAYS = pd.bdate_range("1990", periods=2500)
 
 
 def invent(kind: str, permnos: range) -> pa.Table:
-    random, rows = np.random.default_rng(permnos.start), len(permnos) * len(DAYS)
-    price, ret = random.lognormal(3, 1, rows).round(3), random.normal(0, 0.02, rows).round(6)
-    permno, date = (
-        np.repeat(permnos, len(DAYS)),
-        np.tile(DAYS.to_numpy("datetime64[D]"), len(permnos)),
-    )
-    first, last = date == date[0], (date == date[-1]) & (permno % 2 == 0)
+    random = np.random.default_rng(permnos.start)
+    rows = len(permnos) * len(DAYS)
+    price = random.lognormal(3, 1, rows).round(3)
+    ret = random.normal(0, 0.02, rows).round(6)
+    permno = np.repeat(permnos, len(DAYS))
+    date = np.tile(DAYS.to_numpy("datetime64[D]"), len(permnos))
+    first = date == date[0]
+    last = (date == date[-1]) & (permno % 2 == 0)
     table = {"PERMNO": permno, "TICKER": ["ABCD"] * rows, "SHROUT": permno + 7}
     numbers = [date, price, price, (price + 1).round(3), price, random.integers(0, 10**6, rows)]
     if kind == "legacy":
@@ -69,7 +70,8 @@ def write_export(kind: str, rows: int, path: Path) -> int:
 
 def measure_memory(path: Path) -> tuple[int, int]:
     """The most memory that reading adds to a fresh process, and the size of the panel."""
-    process, done = psutil.Process(), Event()
+    process = psutil.Process()
+    done = Event()
     sizes = [process.memory_info().rss]
 
     def watch() -> None:
@@ -83,13 +85,12 @@ def measure_memory(path: Path) -> tuple[int, int]:
 
 
 def time_export(kind: str, rows: int, folder: Path) -> None:
-    size = write_export(kind, rows, path := folder / f"{kind}.csv.gz")
+    path = folder / f"{kind}.csv.gz"
+    size = write_export(kind, rows, path)
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         peak, kept = pool.submit(measure_memory, path).result()
-    ours, theirs = (
-        best_time(lambda: read_panel(path), 2),
-        best_time(lambda: pa.csv.read_csv(path), 2),
-    )
+    ours = best_time(lambda: read_panel(path), 2)
+    theirs = best_time(lambda: pa.csv.read_csv(path), 2)
     report(
         f"CRSP {kind} export, {size / 1e9:.2f} GB of text",
         ours,
@@ -108,10 +109,8 @@ def time_folder(files: int, folder: Path) -> None:
             folder / f"S{number}.csv",
         )
 
-    print(
-        f"{files:,} files of {len(DAYS):,} prices: {best_time(lambda: read_panel(folder), 1):.3g} s",
-        flush=True,
-    )
+    seconds = best_time(lambda: read_panel(folder), 1)
+    print(f"{files:,} files of {len(DAYS):,} prices: {seconds:.3g} s", flush=True)
 
 
 if __name__ == "__main__":

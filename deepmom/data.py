@@ -6,10 +6,12 @@
 __all__ = ['tabulate_findings', 'tabulate_suspects', 'plot_coverage', 'correlate_with_market', 'name_data', 'summarise']
 
 # %% ../nbs/01_data.ipynb #cac0c749
+from pathlib import Path
+
 import pandas as pd
 from matplotlib.figure import Figure
 
-from .lib.checks import KINDS, Report
+from .lib.checks import KINDS, SUSPECT, Report
 from .lib.exhibits.plots import new_figure, plot_series
 from .lib.market import market_returns, on_calendar
 from .lib.panel import Inputs
@@ -21,20 +23,17 @@ def tabulate_findings(report: Report) -> pd.DataFrame:
     rows = {}
     for kind, (title, _) in KINDS.items():
         found = report.findings[kind]
-        worst = [
-            f"{stock[:20]} {day.date()}: {what}".strip()
-            for stock, day, what in report.worst(kind, 1).values
-        ]
-        rows[title] = [len(found), found["id"].nunique() if "id" in found else "", "".join(worst)]
+        worst = ""
+        if len(found):
+            stock, day, what = report.worst(kind, 1).iloc[0]
+            worst = f"{stock[:20]} {day.date()}: {what}".strip()
+        rows[title] = [len(found), found["id"].nunique() if "id" in found else "", worst]
     return pd.DataFrame.from_dict(rows, "index", object, ["Cases", "Stocks", "Worst case"])
 
 
 def tabulate_suspects(report: Report, each: int = 3) -> pd.DataFrame:
     """The worst few suspect returns of each kind."""
-    worst = {
-        KINDS[kind][0]: report.worst(kind, each).set_index("id")
-        for kind in ("spikes", "splits", "jumps")
-    }
+    worst = {KINDS[kind][0]: report.worst(kind, each).set_index("id") for kind in SUSPECT}
     return pd.concat(worst, names=[None, "Stock"]).set_axis(["Date", "Return"], axis=1)
 
 # %% ../nbs/01_data.ipynb #353089ec
@@ -53,31 +52,31 @@ def plot_coverage(report: Report) -> Figure:
 
 # %% ../nbs/01_data.ipynb #a75fdc8e
 def correlate_with_market(report: Report, market: pd.Series | None) -> float:
-    """The correlation of the panel's mean daily return with the market's; NaN if no market is given."""
+    """The correlation of the panel's mean daily return with the market's; NaN without one."""
     if market is None:
         return float("nan")
-    average = Grid(
-        report.mean_return.reset_index(name="ret").assign(id="average").astype({"id": "category"})
-    )
-    return report.mean_return.corr(
-        on_calendar(market_returns(average, market), average.calendar), min_periods=20
-    )
+    average = Grid(report.mean_return.reset_index(name="ret").assign(id="average"))
+    daily = on_calendar(market_returns(average, market), average.calendar)
+    return report.mean_return.corr(daily, min_periods=20)
 
 # %% ../nbs/01_data.ipynb #83bca7b6
-def name_data(source: str, base_name: str) -> str:
+def name_data(source: str, path: Path | None) -> str:
     """A phrase for the paper's first page."""
     names = {
         "simulated": "a simulated market",
         "crsp": "CRSP",
         "yahoo": "prices downloaded from Yahoo Finance",
     }
-    return names.get(source, f"a panel of daily prices ({base_name})")
+    return names.get(source, f"a panel of daily prices ({path.name if path else ''})")
 
 
 def summarise(inputs: Inputs, report: Report) -> dict[str, str | int]:
     """The facts that the data section prints or chooses its sentences by."""
-    panel, years, exits = inputs.panel, report.survivor_years, report.exits
-    attrs, correlation = panel.attrs, correlate_with_market(report, inputs.market)
+    panel = inputs.panel
+    years = report.survivor_years
+    exits = report.exits
+    attrs = panel.attrs
+    correlation = correlate_with_market(report, inputs.market)
     notes = " ".join(attrs["notes"] + inputs.notes)
     later = exits.drop(years.index)
     return {

@@ -21,13 +21,16 @@ def test_the_section_gets_every_fact_from_the_barest_input(market):
     assert not any(
         facts[key] for key in ("simulated", "data_has_prices", "data_has_market", "survivorship")
     )
-    assert len(tabulate_findings(report)) == 9 and len(plot_coverage(report).axes) == 2
+    assert len(tabulate_findings(report)) == 9
+    assert len(plot_coverage(report).axes) == 2
 
 
 def test_a_market_whose_dates_are_off(market):
-    report, daily = check_panel(market.inputs.panel), market.inputs.market
+    report = check_panel(market.inputs.panel)
+    daily = market.inputs.market
     expected = market.inputs.panel.groupby("date")["ret"].mean().corr(daily)
-    assert correlate_with_market(report, daily) == pytest.approx(expected) and expected > 0.8
+    assert correlate_with_market(report, daily) == pytest.approx(expected)
+    assert expected > 0.8
     assert correlate_with_market(report, daily.shift()) < 0.2
     with pytest.raises(InputError, match="ends on 1999-12-31"):
         correlate_with_market(report, daily[:"1999"])

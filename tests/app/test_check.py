@@ -8,7 +8,8 @@ from deepmom.lib.inputs import read_inputs
 from deepmom.lib.runs import write_parquet
 from deepmom.lib.settings import load_settings
 
-PRICES = "Tag;Aktie;Rendite;Close;Name\n02.01.2020;A;1,5;10;x\n03.01.2020;A;-90;0;x\n06.01.2020;A;900;10;x\n"
+PRICES = "Tag;Aktie;Rendite;Close;Name\n02.01.2020;A;1,5;10;x\n"
+PRICES += "03.01.2020;A;-90;0;x\n06.01.2020;A;900;10;x\n"
 PRICES += "13.01.2020;A;2,5;10;x\n14.01.2020;A;-1,5;10;x\n"
 
 
@@ -17,11 +18,9 @@ def run(*arguments):
 
 
 def test_a_saved_panel_is_the_same_input_with_or_without_the_settings(tmp_path):
-    source, saved, mends = (
-        tmp_path / "prices.csv",
-        tmp_path / "panel.parquet",
-        tmp_path / "mends.csv",
-    )
+    source = tmp_path / "prices.csv"
+    saved = tmp_path / "panel.parquet"
+    mends = tmp_path / "mends.csv"
     source.write_text(PRICES)
     mends.write_text("id,date,ret,reason\nA,2020-01-03,,no price\nA,2020-01-06,0.5%,spans it\n")
     settings = {
@@ -31,13 +30,12 @@ def test_a_saved_panel_is_the_same_input_with_or_without_the_settings(tmp_path):
     }
     options = [f"--set={key}={value}" for key, value in settings.items()]
     printed = run(source, *options)
-    assert (
-        "2020-01-06  +900% after -90%" in printed
-        and "(Rendite)" in printed
-        and "not used: Name" in printed
-    )
+    assert "2020-01-06  +900% after -90%" in printed
+    assert "(Rendite)" in printed
+    assert "not used: Name" in printed
     printed = run(source, *options, "--set", f"corrections={mends}", "--save", saved)
-    assert "+900%" not in printed and "overruled: 2" in printed
+    assert "+900%" not in printed
+    assert "overruled: 2" in printed
 
     direct = read_inputs(load_settings(data=source, corrections=mends, **settings)).panel
     for given in ({}, {"corrections": mends, **settings}):

@@ -13,10 +13,11 @@ CIZ_COMMON |= {
 
 @pytest.fixture(scope="session")
 def crsp_tables():
-    """One invented history as CRSP's tables in both formats, by table name, and the `panel` that it should give.
+    """One invented history as CRSP's tables in both formats, and the `panel` that it should give.
 
-    10001 trades throughout, 10002 is an ADR, and 10003 leaves its exchange for five days. 10004 is bought at a month's
-    end, 10005 fails with no delisting return, 10006 loses everything, and 10007 merges on unknown terms.
+    10001 trades throughout, 10002 is an ADR, and 10003 leaves its exchange for five days. 10004 is
+    bought at a month's end, 10005 fails with no delisting return, 10006 loses everything, and 10007
+    merges on unknown terms.
     """
     days = pd.bdate_range("2019-12-23", "2020-02-14").drop(
         pd.to_datetime(["2019-12-25", "2020-01-01", "2020-01-20"])
@@ -40,10 +41,8 @@ def crsp_tables():
     rows["ret"] = np.where(
         rows["date"] == days[0], np.nan, random.normal(0, 0.02, len(rows)).round(6)
     )
-    rows["prc"], rows["vol"] = (
-        random.integers(8, 800, len(rows)) / 8,
-        random.integers(0, 10**6, len(rows)) * 1.0,
-    )
+    rows["prc"] = random.integers(8, 800, len(rows)) / 8
+    rows["vol"] = random.integers(0, 10**6, len(rows)) * 1.0
     rows = rows.assign(
         openprc=rows["prc"] + 1,
         askhi=rows["prc"] + 2,

@@ -31,7 +31,7 @@ def found(report):
 
 @pytest.mark.parametrize("block_rows", [200, 2**21])
 def test_planted_faults(monkeypatch, block_rows):
-    monkeypatch.setattr(checks, "BLOCK_ROWS", block_rows)
+    monkeypatch.setattr(checks, "_BLOCK_ROWS", block_rows)
     table = clean()
     plants = {("S001", 20): -0.9, ("S001", 22): 9.0, ("S002", 30): -0.667, ("S003", 40): 2.5}
     plants |= {
@@ -67,7 +67,8 @@ def test_planted_faults(monkeypatch, block_rows):
 
 def test_a_clean_panel_and_a_missing_month():
     panel = read_panel(clean()[["ret"]])
-    assert found(check_panel(panel)) == {} and list(check_panel(panel).flagged) == ["id", "date"]
+    assert found(check_panel(panel)) == {}
+    assert list(check_panel(panel).flagged) == ["id", "date"]
     holed = check_panel(read_panel(panel[panel["date"].dt.month != 3]))
     assert found(holed) == {"holes": [["", pd.Timestamp("2010-04-01"), "first date in 34 days"]]}
 
@@ -77,16 +78,17 @@ def test_survivorship(market):
     assert not check_panel(panel).survivorship
     lasts = panel.groupby("id")["date"].transform("max")
     report = check_panel(read_panel(panel[lasts >= "1998"]))
-    assert report.survivorship and report.survivor_years.index[-1] == 1997
+    assert report.survivorship
+    assert report.survivor_years.index[-1] == 1997
     assert len(check_panel(read_panel(panel[lasts == lasts.max()])).survivor_years) == 14
 
 
 def test_the_known_faults_of_the_real_panel(real_data):
     report = check_panel(read_panel(real_data / "us_daily"))
-    assert report.worst("spikes", 1)["id"].item() == "NUE" and report.worst("splits", 2)[
-        "id"
-    ].tolist() == [
+    assert report.worst("spikes", 1)["id"].item() == "NUE"
+    assert report.worst("splits", 2)["id"].tolist() == [
         "JAVA",
         "HTZ",
     ]
-    assert report.survivor_years.index[-1] == 2009 and report.survivor_years["exits"].sum() == 8
+    assert report.survivor_years.index[-1] == 2009
+    assert report.survivor_years["exits"].sum() == 8

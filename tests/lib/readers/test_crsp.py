@@ -48,7 +48,7 @@ def exports(crsp_tables):
 def test_one_history_in_either_format_gives_one_panel(
     exports, crsp_tables, tmp_path, monkeypatch, kind, name, dates
 ):
-    monkeypatch.setattr(sources, "BLOCK_BYTES", 4000)
+    monkeypatch.setattr(sources, "_BLOCK_BYTES", 4000)
     table = pd.concat([exports[kind], exports[kind][::9]]).sample(frac=1, random_state=0)
     zipped = {"method": "zip", "archive_name": "a.csv"} if name == "a.zip" else "infer"
     table.to_csv(tmp_path / name, index=False, date_format=dates, compression=zipped)
@@ -75,7 +75,8 @@ def test_a_delisting_compounds_and_hits_the_portfolio_that_held_the_stock(export
         "RET"
     ]
     assert earned["10005"] == pytest.approx(np.prod(1 + trades) * 0.45 - 1)
-    assert earned["10006"] == -1 and "10002" not in earned
+    assert earned["10006"] == -1
+    assert "10002" not in earned
     assert "1 were missing after a performance delisting and taken as -55%" in " ".join(
         panel.attrs["notes"]
     )
@@ -94,16 +95,16 @@ def test_a_stock_that_trades_after_its_delisting_compounds_both():
         {"permno": 1, "date": [20200102, 20200103], "ret": -0.99, "dlret": [-0.99, None]}
     )
     panel = read_panel(table)
-    assert panel["ret"].tolist() == pytest.approx([-0.99, -0.9999]) and panel[
-        "eligible"
-    ].tolist() == [True, False]
+    assert panel["ret"].tolist() == pytest.approx([-0.99, -0.9999])
+    assert panel["eligible"].tolist() == [True, False]
 
 
 def test_what_an_export_lacks_is_said(exports):
     notes = " ".join(
         read_panel(exports["legacy"][["PERMNO", "DATE", "RET", "EXCHCD"]]).attrs["notes"]
     )
-    assert "for want of shrcd" in notes and "no DLRET" in notes
+    assert "for want of shrcd" in notes
+    assert "no DLRET" in notes
     with pytest.raises(InputError, match="splits into losses"):
         read_panel(exports["legacy"].drop(columns="RET"))
     with pytest.raises(InputError, match="monthly"):

@@ -1,4 +1,4 @@
-"""`deepmom fetch french` and `deepmom fetch yahoo` against a server on loopback. Nothing else can be reached."""
+"""`fetch french` and `fetch yahoo` against a server on loopback. Nothing else can be reached."""
 
 import io
 import json
@@ -35,7 +35,8 @@ def french_zip(name):
     )
     keys = DAYS[:20].strftime("%Y%m%d") if "daily" in name else ["201911", "201912", "202001"]
     rows = [key + ",  0.50" * len(columns.split(",")) for key in keys]
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(
             "factors.CSV",
             "\r\n".join(["From the 202001 CRSP database.", "", f",{columns}", *rows, ""]),
@@ -99,13 +100,13 @@ class Handler(BaseHTTPRequestHandler):
         if name in self.server.faults:
             status, body = self.server.faults[name]
         else:
-            status, body = (
-                200,
+            status = 200
+            body = (
                 french_zip(name)
                 if name.endswith(".zip")
                 else chart(name)
                 if "/chart/" in self.path
-                else b"crumb",
+                else b"crumb"
             )
         self.send_response(status)
         self.send_header("Content-Length", str(len(body)))
@@ -118,7 +119,8 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(monkeypatch, tmp_path):
-    resolve, escapes = socket.getaddrinfo, []
+    resolve = socket.getaddrinfo
+    escapes = []
 
     def refuse(*arguments, **_):
         escapes.append(arguments)
@@ -133,10 +135,11 @@ def server(monkeypatch, tmp_path):
         curl_cffi.Curl, "perform", refuse
     )  # yfinance's own client, which bypasses Python's sockets
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(downloads, "PAUSES", (0, 0))
+    monkeypatch.setattr(downloads, "_PAUSES", (0, 0))
     monkeypatch.chdir(tmp_path)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.asked, server.faults = Counter(), {}
+        server.asked = Counter()
+        server.faults = {}
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -157,34 +160,33 @@ def test_two_commands_give_prices_and_factors_that_end_together(server, tmp_path
     (tmp_path / "tickers.txt").write_text("# mine\nibm, BRK.B\nNA\nIBM\n")
     assert download(server, "french").exit_code == 0
     result = download(server, "yahoo", "tickers.txt")
-    assert result.exit_code == 0 and "survivorship" in result.output and server.asked["getcrumb"]
-    panel, factors = read_panel("data/raw/yahoo"), read_factors("data/raw/french")
+    assert result.exit_code == 0
+    assert "survivorship" in result.output
+    assert server.asked["getcrumb"]
+    panel = read_panel("data/raw/yahoo")
+    factors = read_factors("data/raw/french")
     assert list(panel["id"].cat.categories) == ["BRK-B", "IBM", "NA"]
-    assert (
-        panel["date"][:20].tolist() == list(DAYS[:20])
-        and panel["date"].max() == factors.market.index[-1]
-    )
+    assert panel["date"][:20].tolist() == list(DAYS[:20])
+    assert panel["date"].max() == factors.market.index[-1]
     np.testing.assert_allclose(panel["ret"][1:20], ADJUSTED[1:20] / ADJUSTED[:19] - 1)
     assert list(factors.monthly) == ["Mkt-RF", "SMB", "HML", "RMW", "CMA", "Mom", "SMB3", "RF"]
-    assert panel.attrs["source"] == "yahoo" and check_panel(panel).survivorship
+    assert panel.attrs["source"] == "yahoo"
+    assert check_panel(panel).survivorship
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_bad_reply_never_replaces_a_factor_file(server, tmp_path, fault):
-    name, folder = downloads.FRENCH_FILES[-1], tmp_path / "data/raw/french"
+    name = downloads.FRENCH_FILES[-1]
+    folder = tmp_path / "data/raw/french"
     folder.mkdir(parents=True)
     (folder / name).write_bytes(b"last month's")
     server.faults[name] = FAULTS[fault]
     result = download(server, "french")
-    assert (
-        isinstance(result.exception, InputError)
-        and name in result.output
-        and server.asked[name] == 3
-    )
-    assert (
-        saved(folder) == sorted(downloads.FRENCH_FILES)
-        and (folder / name).read_bytes() == b"last month's"
-    )
+    assert isinstance(result.exception, InputError)
+    assert name in result.output
+    assert server.asked[name] == 3
+    assert saved(folder) == sorted(downloads.FRENCH_FILES)
+    assert (folder / name).read_bytes() == b"last month's"
 
 
 @pytest.mark.parametrize("fault", [*FAULTS.values(), UNKNOWN], ids=[*FAULTS, "unknown"])
@@ -192,33 +194,35 @@ def test_a_failed_ticker_is_reported_and_a_rerun_fetches_only_it(server, tmp_pat
     (tmp_path / "tickers.txt").write_text("BAD GOOD")
     server.faults["BAD"] = fault
     result = download(server, "yahoo", "tickers.txt")
-    assert (
-        isinstance(result.exception, InputError)
-        and "BAD: " in result.output
-        and server.asked["BAD"] >= 3
-    )
+    assert isinstance(result.exception, InputError)
+    assert "BAD: " in result.output
+    assert server.asked["BAD"] >= 3
     assert saved(tmp_path / "data/raw/yahoo") == ["GOOD.parquet"]
-    server.faults, server.asked = {}, Counter()
-    assert download(server, "yahoo", "tickers.txt").exit_code == 0 and not server.asked["GOOD"]
+    server.faults = {}
+    server.asked = Counter()
+    assert download(server, "yahoo", "tickers.txt").exit_code == 0
+    assert not server.asked["GOOD"]
     assert len(read_panel("data/raw/yahoo")) == 60
 
 
 def test_a_rate_limit_is_waited_out(server, tmp_path, monkeypatch):
     (tmp_path / "tickers.txt").write_text("ONE TWO")
-    server.faults["ONE"], waits = FAULTS["limit"], []
-    monkeypatch.setattr(downloads, "PAUSES", (7,))
+    server.faults["ONE"] = FAULTS["limit"]
+    waits = []
+    monkeypatch.setattr(downloads, "_PAUSES", (7,))
     monkeypatch.setattr(
         downloads.time,
         "sleep",
         lambda pause: (waits.append((pause, server.asked["TWO"])), server.faults.clear()),
     )
-    assert download(server, "yahoo", "tickers.txt").exit_code == 0 and waits == [(7, 0)]
+    assert download(server, "yahoo", "tickers.txt").exit_code == 0
+    assert waits == [(7, 0)]
 
 
 def test_todays_unfinished_row_is_left_out():
     days = pd.date_range(end=pd.Timestamp.now("America/New_York").normalize(), periods=3)
     assert (
-        len(downloads.tidy_history(pd.DataFrame(1.0, days, downloads.YAHOO_COLUMNS), "A", None))
+        len(downloads._tidy_history(pd.DataFrame(1.0, days, downloads._YAHOO_COLUMNS), "A", None))
         == 2
     )
 

@@ -8,10 +8,8 @@ from deepmom.lib.errors import InputError
 from deepmom.lib.readers.french import read_factors
 from deepmom.lib.settings import load_settings
 
-DAYS, MONTHS = (
-    pd.bdate_range("2019-01-02", "2020-06-10"),
-    pd.date_range("2019-01", "2020-05", freq="ME"),
-)
+DAYS = pd.bdate_range("2019-01-02", "2020-06-10")
+MONTHS = pd.date_range("2019-01", "2020-05", freq="ME")
 
 
 def draw(dates, names, seed):
@@ -33,7 +31,8 @@ def publish(table, end="\r\n"):
         key + "".join(f",{value:8.2f}" for value in row)
         for key, row in zip(keys, table.to_numpy(), strict=True)
     ]
-    above = "This file was created using the 202006 CRSP database.  It\nholds NYSE, AMEX, and NASDAQ, at 30, 70.\n,,\n"
+    above = "This file was created using the 202006 CRSP database.  It\n"
+    above += "holds NYSE, AMEX, and NASDAQ, at 30, 70.\n,,\n"
     annual = [
         "",
         " Annual Factors: January-December ",
@@ -73,14 +72,14 @@ def test_a_folder_that_mixes_daily_and_monthly_files(folder):
 
 def test_three_factors_alone_with_missing_codes(tmp_path):
     table = THREE.copy()
-    table.iloc[0, 1], table.iloc[1, 2] = -99.99, -999
+    table.iloc[0, 1] = -99.99
+    table.iloc[1, 2] = -999
     (tmp_path / "a.csv").write_text(publish(table))
     factors = read_factors(tmp_path / "a.csv")
-    assert (
-        factors.monthly["SMB"].equals(factors.monthly["SMB3"])
-        and factors.monthly.isna().sum().sum() == 3
-    )
-    assert factors.market is None and "own index" in factors.notes[-1]
+    assert factors.monthly["SMB"].equals(factors.monthly["SMB3"])
+    assert factors.monthly.isna().sum().sum() == 3
+    assert factors.market is None
+    assert "own index" in factors.notes[-1]
 
 
 def test_a_plain_table_adds_columns(folder):
@@ -122,11 +121,7 @@ def test_an_empty_result_is_an_error(tmp_path):
 
 def test_the_published_files(real_data):
     factors = read_factors(real_data / "french")
-    assert (
-        factors.market.index[0] == pd.Timestamp("1926-07-01")
-        and -0.18 < factors.market["1987-10-19"] < -0.17
-    )
-    assert (
-        factors.monthly.loc["1964":"2024"].notna().all().all()
-        and factors.monthly.loc["2009-04-30", "Mom"] < -0.3
-    )
+    assert factors.market.index[0] == pd.Timestamp("1926-07-01")
+    assert -0.18 < factors.market["1987-10-19"] < -0.17
+    assert factors.monthly.loc["1964":"2024"].notna().all().all()
+    assert factors.monthly.loc["2009-04-30", "Mom"] < -0.3

@@ -34,11 +34,10 @@ CSV = HISTORY.to_csv(index=False)
 
 
 def assert_history(panel, columns=("ret", "close", "volume")):
-    assert panel["date"].dtype == "datetime64[us]" and list(panel["id"].cat.categories) == IDS
-    assert (
-        panel["id"].tolist() == EXPECTED["id"].tolist()
-        and panel["date"].tolist() == EXPECTED["date"].tolist()
-    )
+    assert panel["date"].dtype == "datetime64[us]"
+    assert list(panel["id"].cat.categories) == IDS
+    assert panel["id"].tolist() == EXPECTED["id"].tolist()
+    assert panel["date"].tolist() == EXPECTED["date"].tolist()
     for name in columns:
         assert panel[name].dtype == np.float64
         np.testing.assert_allclose(panel[name], EXPECTED[name], rtol=1e-12)
@@ -81,7 +80,6 @@ SPELLINGS = {
     "thousands spaces": grouped("\N{NO-BREAK SPACE},"),
     "dollars": HISTORY.assign(close=HISTORY["close"].map("${}".format)).to_csv(index=False),
     "byte-order mark": CSV.encode("utf-8-sig"),
-    "utf-16": CSV.encode("utf-16"),
     "windows lines": CSV.replace("\n", "\r\n"),
     "old mac lines": CSV.replace("\n", "\r"),
     "no last line end": CSV.rstrip(),
@@ -122,10 +120,10 @@ def test_spellings(read, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["clean", "old mac lines", "thousands points", "utf-16", "%d/%m/%Y", "title"]
+    "name", ["clean", "old mac lines", "thousands points", "byte-order mark", "%d/%m/%Y", "title"]
 )
 def test_a_file_in_many_blocks(read, monkeypatch, name):
-    monkeypatch.setattr(sources, "BLOCK_BYTES", 150)
+    monkeypatch.setattr(sources, "_BLOCK_BYTES", 150)
     assert_history(read(SPELLINGS[name]))
 
 
@@ -155,7 +153,8 @@ SHAPES = {
 @pytest.mark.parametrize("suffix", ["frame", "csv", "parquet", "xlsx"])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_shapes_and_formats(tmp_path, shape, suffix):
-    table, path = SHAPES[shape], tmp_path / f"prices.{suffix}"
+    table = SHAPES[shape]
+    path = tmp_path / f"prices.{suffix}"
     if suffix == "xlsx" and shape in (
         "zoned",
         "indexed",
@@ -233,7 +232,8 @@ def test_a_file_per_stock(tmp_path, vendor, zipped):
         archive.extractall(tmp_path / "folder")
     panel = read_panel(tmp_path / ("all.zip" if zipped else "folder"))
     assert_history(panel, ["ret", "volume"])
-    assert "empty.us.txt" in notes(panel) and "README.txt" in notes(panel)
+    assert "empty.us.txt" in notes(panel)
+    assert "README.txt" in notes(panel)
 
 
 def test_prefers_a_return_then_an_adjusted_close_and_says_so():
@@ -246,17 +246,18 @@ def test_prefers_a_return_then_an_adjusted_close_and_says_so():
         (["Return", "Adj. Close"], "Close", 0.03),
     ]:
         panel = read_panel(table.drop(columns=dropped))
-        assert panel["ret"].iloc[1] == pytest.approx(value) and f"({used})" in notes(panel)
+        assert panel["ret"].iloc[1] == pytest.approx(value)
+        assert f"({used})" in notes(panel)
         assert panel["close"].tolist() == [20, 20.6]
 
 
 def test_quandl_prices_are_quoted_and_carry_their_splits(read):
     text = "ticker,date,close,volume,ex-dividend,split_ratio,adj_close,adj_volume\n"
     panel = read(text + "A,2020-01-02,100,5,0,1,50,10\nA,2020-01-03,51,12,0,2,51,12\n")
-    assert panel.attrs["prices"] == "quoted" and panel["volume"].tolist() == [5, 12]
-    assert panel["ret"][1] == pytest.approx(0.02) and (
-        panel["close"] / panel["split_factor"]
-    ).tolist() == [100, 102]
+    assert panel.attrs["prices"] == "quoted"
+    assert panel["volume"].tolist() == [5, 12]
+    assert panel["ret"][1] == pytest.approx(0.02)
+    assert (panel["close"] / panel["split_factor"]).tolist() == [100, 102]
     assert read("date,close,split_ratio\n2020-01-02,100,1\n2020-01-03,51,2\n")["ret"][
         1
     ] == pytest.approx(0.02)
@@ -266,10 +267,10 @@ def test_a_missing_or_zero_close_is_spanned_and_never_filled(read):
     panel = read("date,close\n2020-01-02,10\n2020-01-03,\n2020-01-06,0\n2020-01-07,12\n").dropna(
         subset="ret"
     )
-    assert panel["date"].tolist() == [pd.Timestamp("2020-01-07")] and panel[
-        "ret"
-    ].item() == pytest.approx(0.2)
-    assert "left out: 1" in notes(panel) and "count as missing: 1" in notes(panel)
+    assert panel["date"].tolist() == [pd.Timestamp("2020-01-07")]
+    assert panel["ret"].item() == pytest.approx(0.2)
+    assert "left out: 1" in notes(panel)
+    assert "count as missing: 1" in notes(panel)
 
 
 def test_float32_widens_by_a_plain_cast(tmp_path):
@@ -354,6 +355,7 @@ REFUSALS = {
         "column a.*columns=id:NAME",
     ),
     "two closes": (CSV.replace("volume", "Close"), "more than one column called close"),
+    "utf-16": (CSV.encode("utf-16"), "not UTF-8 text. Save it"),
     "empty": ("", "holds no table"),
     "header only": ("date,id,ret\n", "holds no table"),
     "web page": ("<html><body>Too many requests</body></html>", "holds no table"),
@@ -391,7 +393,7 @@ def test_one_stock_is_not_spliced_from_two_kinds_of_price(tmp_path):
 
 def test_data_that_cannot_fit_is_refused_before_it_is_read(tmp_path, monkeypatch):
     HISTORY.to_parquet(tmp_path / "a.parquet")
-    monkeypatch.setattr(rows, "machine_memory", lambda: 1000)
+    monkeypatch.setattr(rows, "_machine_memory", lambda: 1000)
     monkeypatch.setattr(rows.Rows, "add", None)
     with pytest.raises(InputError, match=r"About 41 rows .* GB of memory"):
         read_panel(tmp_path / "a.parquet")
@@ -415,4 +417,5 @@ def test_real_vendor_samples(real_data):
     for folder in (real_data / "vendor_samples").iterdir():
         panel = read_panel(folder)
         assert panel["id"].cat.categories.item() in ("AAPL", "GSPC", "HNZ", "NVDA")
-        assert len(panel) > 300 and 0.003 < panel["ret"].abs().median() < 0.03
+        assert len(panel) > 300
+        assert 0.003 < panel["ret"].abs().median() < 0.03

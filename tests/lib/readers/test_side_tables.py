@@ -33,8 +33,10 @@ def text_rows(frame):
 
 def test_every_kind_reaches_the_inputs_with_the_panels_ids(read):
     inputs = read(
-        members="Ticker;Start Date;End Date\nbrk.b;13.01.2020;\nNA;01.02.2019;14.01.2020\nGONE;01.02.2001;01.02.2002\n",
-        fundamentals='permno,Period End,available,Net Income,Sector\n10001.0,30 Sep 2019,20191115,"(1,200.5)",45\n',
+        members="Ticker;Start Date;End Date\nbrk.b;13.01.2020;\n"
+        "NA;01.02.2019;14.01.2020\nGONE;01.02.2001;01.02.2002\n",
+        fundamentals="permno,Period End,available,Net Income,Sector\n"
+        '10001.0,30 Sep 2019,20191115,"(1,200.5)",45\n',
         corporate_actions="id,date,kind\nNA,2020-01-14,merger\nNA,2020-01-14,tender\n",
         extra_factors="date,id,name,mood\n2020-01-14,NA,Nano,2\n2020-01-13,10001,One,\n",
         index="Date,Close,Adj Close\n2020-01-14,9,110\n2020-01-13,9,100\n",
@@ -64,7 +66,8 @@ def test_every_kind_reaches_the_inputs_with_the_panels_ids(read):
 
 def test_corrections_overrule_blank_and_count(read):
     panel = read(
-        corrections="id,date,ret,reason\nNA,2020-01-14,-2%,typo\n10001,2020-01-15,,junk\nNA,2020-01-13,0.03,same\n"
+        corrections="id,date,ret,reason\nNA,2020-01-14,-2%,typo\n"
+        "10001,2020-01-15,,junk\nNA,2020-01-13,0.03,same\n"
     ).panel
     np.testing.assert_array_equal(
         panel["ret"], [0.03, 0.04, np.nan, 0.03, 0.04, 0.05, 0.03, -0.02, 0.05]
@@ -91,7 +94,8 @@ def test_a_wide_signal_is_the_long_one(tmp_path):
         ),
         (
             {
-                "fundamentals": "id,available,sales\nNA,2019-12-31,1\nNA,2020-12-31,2\nNA,2021-12-31,l2\n"
+                "fundamentals": "id,available,sales\nNA,2019-12-31,1\n"
+                "NA,2020-12-31,2\nNA,2021-12-31,l2\n"
             },
             "column sales: 'l2'",
         ),

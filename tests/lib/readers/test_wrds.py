@@ -72,7 +72,8 @@ def server(crsp_tables):
             "--no-sync",
             "--no-locale",
         )
-        options = f"-h 127.0.0.1 -p {server.port} -k '' -c log_connections=on -c fsync=off -c datestyle=sql"
+        options = f"-h 127.0.0.1 -p {server.port} -k ''"
+        options += " -c log_connections=on -c fsync=off -c datestyle=sql"
         run("pg_ctl", "-l", "log", "-o", options, "-w", "start")
         try:
             with server.connect() as connection:
@@ -89,10 +90,11 @@ def download(server, tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith("PG")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("PGPASSWORD", PASSWORD)
-    monkeypatch.setattr(wrds, "PAUSES", (0, 0))
+    monkeypatch.setattr(wrds, "_PAUSES", (0, 0))
 
     def download(*options):
-        address = f"--host 127.0.0.1 --port {server.port} --dbname postgres --user reader --sslmode disable".split()
+        address = f"--host 127.0.0.1 --port {server.port} --dbname postgres".split()
+        address += ["--user", "reader", "--sslmode", "disable"]
         return CliRunner().invoke(
             fetch, ["wrds", *address, "--out", str(tmp_path), *options], catch_exceptions=False
         )
@@ -102,8 +104,8 @@ def download(server, tmp_path, monkeypatch):
 
 @pytest.fixture
 def queries(monkeypatch):
-    """The copies that were started. The server drops the connection in the middle of 2020 `drops` times."""
-    copy_table = wrds.copy_table
+    """The copies started. The server drops the connection in the middle of 2020 `drops` times."""
+    copy_table = wrds._copy_table
 
     class Queries(list):
         drops = 0
@@ -112,11 +114,12 @@ def queries(monkeypatch):
         asked.append((table, "2020" in where))
         if "2020" in where and asked.drops:
             asked.drops -= 1
-            where += " and case when permno < 10003 then true else pg_terminate_backend(pg_backend_pid()) end"
+            where += " and case when permno < 10003 then true"
+            where += " else pg_terminate_backend(pg_backend_pid()) end"
         return copy_table(connection, table, columns, where)
 
     asked = Queries()
-    monkeypatch.setattr(wrds, "copy_table", record)
+    monkeypatch.setattr(wrds, "_copy_table", record)
     return asked
 
 
@@ -124,7 +127,9 @@ def queries(monkeypatch):
 def test_either_format_over_one_connection(download, server, crsp_tables, tmp_path, kind):
     before = server.logins()
     printed = download("--format", kind).output
-    assert server.logins() == before + 1 and "Saved 2019 to 2020" in printed and "2/2" in printed
+    assert server.logins() == before + 1
+    assert "Saved 2019 to 2020" in printed
+    assert "2/2" in printed
     pd.testing.assert_frame_equal(read_panel(tmp_path), crsp_tables["panel"])
 
 
@@ -163,7 +168,8 @@ def test_an_update_of_crsp_replaces_every_year(download, server, queries):
             download("--format", "legacy", "--start", "2020")
         finally:
             connection.execute("delete from crsp.dsf where date = '2020-02-18'")
-    assert ("dsf", False) in queries and ("dsf", True) in queries
+    assert ("dsf", False) in queries
+    assert ("dsf", True) in queries
 
 
 def test_a_refused_login_is_tried_once_and_hides_the_password(download, server, monkeypatch):
@@ -171,7 +177,8 @@ def test_a_refused_login_is_tried_once_and_hides_the_password(download, server, 
     before = server.logins()
     with pytest.raises(InputError, match=r"password authentication failed.*\.pgpass") as caught:
         download()
-    assert server.logins() == before + 1 and "wrong-secret" not in str(caught.value)
+    assert server.logins() == before + 1
+    assert "wrong-secret" not in str(caught.value)
 
 
 def test_other_refusals(download, server):

@@ -47,12 +47,14 @@ def test_a_seed_fixes_the_market():
 
 def test_the_panel_keeps_the_contract(market):
     panel = market.inputs.panel
-    assert tuple(panel) == COLUMNS and panel.notna().all().all()
+    assert tuple(panel) == COLUMNS
+    assert panel.notna().all().all()
     assert pd.MultiIndex.from_frame(panel[["id", "date"]]).is_monotonic_increasing
     assert not panel.duplicated(["id", "date"]).any()
     assert panel["id"].nunique() == len(panel["id"].cat.categories) > 200
     assert panel["high"].ge(panel[["open", "close"]].max(axis=1)).all()
-    assert panel["low"].le(panel[["open", "close"]].min(axis=1)).all() and panel["low"].min() > 0
+    assert panel["low"].le(panel[["open", "close"]].min(axis=1)).all()
+    assert panel["low"].min() > 0
     assert list(month_ends(trading_days(panel))) == list(market.truth["date"].unique())
 
 
@@ -78,10 +80,8 @@ def test_the_side_tables_describe_the_same_market(planted):
     )
     day = inputs.panel[inputs.panel["date"] == "2000-01-03"]
     member = is_member(day, inputs.members)
-    assert (
-        member.sum() == 120
-        and day["market_cap"][member].median() > 3 * day["market_cap"][~member].median()
-    )
+    assert member.sum() == 120
+    assert day["market_cap"][member].median() > 3 * day["market_cap"][~member].median()
 
 
 def test_the_truth_is_the_stated_function_of_the_studys_own_features(planted):
