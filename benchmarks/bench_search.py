@@ -1,7 +1,8 @@
-"""A whole search from a cold start, against the same trials and epochs through Keras' `fit`, one process per core.
+"""A whole search from a cold start, against the same trials and epochs through Keras' `fit`.
 
-By default it has the size of the `quick` profile. Loading TensorFlow and compiling weigh less in a longer one: try
-`--trials 100` when there is time to wait for the peer.
+Both use one process per core. By default the search has the size of the `quick` profile. Loading
+TensorFlow and compiling weigh less in a longer one: try `--trials 100` when there is time to wait
+for the peer.
 """
 
 import argparse
@@ -12,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
+from statistics import mean
 from tempfile import TemporaryDirectory
 
 import psutil
@@ -39,12 +41,14 @@ def measure(work: Callable[[], object]) -> tuple[object, float, float]:
         processes = psutil.Process(), *psutil.Process().children(recursive=True)
         return sum(sum(process.cpu_times()[:4]) for process in processes)
 
-    wall, processor = time.perf_counter(), used()
-    return work(), time.perf_counter() - wall, used() - processor
+    wall = time.perf_counter()
+    processor = used()
+    result = work()
+    return result, time.perf_counter() - wall, used() - processor
 
 
 def repeat_search(fits: list[tuple[Point, list[float]]]) -> list[float]:
-    """Each fit is a task of its own, which spreads the peer's work more evenly than whole trials would."""
+    """Each fit is its own task, which spreads the peer's work more evenly than whole trials."""
     with ProcessPoolExecutor(count_workers(), get_context("spawn")) as pool:
         return list(
             pool.map(repeat_fit, [point for point, _ in fits], [len(losses) for _, losses in fits])
@@ -54,10 +58,8 @@ def repeat_search(fits: list[tuple[Point, list[float]]]) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--trials", type=int, default=12)
-    settings, data = (
-        load_settings("quick", trials=parser.parse_known_args()[0].trials),
-        load_examples(),
-    )
+    settings = load_settings("quick", trials=parser.parse_known_args()[0].trials)
+    data = load_examples()
     with TemporaryDirectory() as folder:
         _, ours, our_processor = measure(lambda: tune(*data, settings, folder))
         trials = [
@@ -65,12 +67,11 @@ def main() -> None:
         ]
     fits = [(trial["point"], losses) for trial in trials for losses in trial["losses"]]
     lowest, theirs, their_processor = measure(lambda: repeat_search(fits))
-    gap = sum(min(losses) - loss for (_, losses), loss in zip(fits, lowest, strict=True)) / len(
-        fits
-    )
+    gap = mean(min(losses) - loss for (_, losses), loss in zip(fits, lowest, strict=True))
     epochs = sum(len(losses) for _, losses in fits)
     print(
-        f"{len(trials)} trials, {len(fits)} fits, {epochs} epochs, {count_workers()} processes; loss gap {gap:.5f}"
+        f"{len(trials)} trials, {len(fits)} fits, {epochs} epochs, "
+        f"{count_workers()} processes; loss gap {gap:.5f}"
     )
     assert abs(gap) < 5e-4, "the peer does not reach the same losses"
     report("A whole search", ours, "Keras fit", theirs, 8)

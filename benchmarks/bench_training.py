@@ -1,8 +1,8 @@
 """Seconds per fit and epoch on one core, over the twelve networks in networks.csv.
 
-Those are the first twelve draws from the priors with seed 0. Times are processor time, after compiling. A peer is given
-the fastest of three epochs; ours is the fastest of three whole calls of `train`, loading and checks included, divided
-by its epochs.
+Those are the first twelve draws from the priors with seed 0. Times are processor time, after
+compiling. A peer is given the fastest of three epochs; ours is the fastest of three whole calls of
+`train`, loading and checks included, divided by its epochs.
 """
 
 import argparse
@@ -31,18 +31,20 @@ from deepmom.lib.networks import Examples, Network
 from deepmom.lib.networks.backend import load_tensorflow
 from deepmom.lib.search.priors import to_network
 
-PEER_EPOCHS, OUR_EPOCHS = 3, 15
+PEER_EPOCHS = 3
+OUR_EPOCHS = 15
 
 
 def count_flops(network: Network) -> float:
-    """An epoch's matrix products: forward, the weights' gradients, and every layer's input gradient but the first."""
+    """An epoch's products: forward, the weights' gradients, and later layers' input gradients."""
     first, *rest = (2 * a * b for a, b in pairwise((FEATURES, *network.hidden, 1)))
     return TRAINING_ROWS * (2 * first + 3 * sum(rest)) + VALIDATION_ROWS * (first + sum(rest))
 
 
 def measure_peak() -> float:
     """One core's best float32 rate on large square products, through NumPy's BLAS or XLA."""
-    tf, rates = load_tensorflow(), []
+    tf = load_tensorflow()
+    rates = []
     compiled = tf.function(lambda a, b: a @ b, jit_compile=True)
     for size in (512, 1024, 2048):
         a = np.random.default_rng(0).random((size, size), np.float32)
@@ -65,17 +67,11 @@ def measure(network: Network, *data: Examples) -> dict[str, float]:
         ),
         "torch": fit_torch(network, *data, PEER_EPOCHS),
     }
-    for (
-        name,
-        history,
-    ) in peers.items():  # random starts differ, and a slow learner is still near its start
-        tolerance = 0.02 if fit.losses[-1] < 0.6 else 0.1
-        assert abs(history[-1][0] - fit.losses[-1]) < tolerance, (
-            network,
-            name,
-            history,
-            fit.losses,
-        )
+    # Random starts differ, and a slow learner is still near its start.
+    tolerance = 0.02 if fit.losses[-1] < 0.6 else 0.1
+    for name, history in peers.items():
+        loss, _ = history[-1]
+        assert abs(loss - fit.losses[-1]) < tolerance, (network, name, history, fit.losses)
     work = partial(train, network, *data, fits=1, max_epochs=OUR_EPOCHS, patience=OUR_EPOCHS)
     ours = best_time(work, PEER_EPOCHS, time.process_time) / OUR_EPOCHS
     return {"ours": ours} | {
@@ -93,8 +89,10 @@ def main() -> None:
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     threadpool_limits(1)
     load_keras().utils.set_random_seed(0)
-    data, networks = simulate_examples(signal=1), list(map(to_network, points.to_dict("records")))
-    seconds, peak = pd.DataFrame([measure(network, *data) for network in networks]), measure_peak()
+    data = simulate_examples(signal=1)
+    networks = list(map(to_network, points.to_dict("records")))
+    seconds = pd.DataFrame([measure(network, *data) for network in networks])
+    peak = measure_peak()
     share = np.array(list(map(count_flops, networks))) / seconds["ours"] / peak
 
     names = [
@@ -108,7 +106,8 @@ def main() -> None:
         .set_axis(names)
         .to_string()
     )
-    ours, fastest = gmean(seconds["ours"]), gmean(seconds[["keras_xla", "torch"]].min(axis=1))
+    ours = gmean(seconds["ours"])
+    fastest = gmean(seconds[["keras_xla", "torch"]].min(axis=1))
     report(
         "Training, per fit and epoch", ours, "Keras fit with defaults", gmean(seconds["keras"]), 10
     )

@@ -12,24 +12,27 @@ import numpy as np
 from deepmom.lib.networks import Examples, Network
 from deepmom.lib.networks.backend import load_tensorflow
 
-TRAINING_ROWS, VALIDATION_ROWS, FEATURES = 105_177, 41_408, 86  # the source's sizes
+# The source's sizes.
+TRAINING_ROWS = 105_177
+VALIDATION_ROWS = 41_408
+FEATURES = 86
+
 Epoch = tuple[float, float]
 
 
 def simulate_examples(signal: float) -> tuple[Examples, Examples]:
-    """Training and validation sets. At a `signal` of 0.02 there is little to learn, as in monthly returns."""
+    """Training and validation sets. A `signal` of 0.02 is as faint as that of monthly returns."""
     rng = np.random.default_rng(0)
     x = rng.standard_normal((TRAINING_ROWS + VALIDATION_ROWS, FEATURES), np.float32)
-    y = (signal * (x[:, 0] + 0.5 * x[:, 1] * x[:, 2]) + rng.standard_normal(len(x)) > 0).astype(
-        np.float32
-    )
-    return Examples(x[:TRAINING_ROWS], y[:TRAINING_ROWS]), Examples(
-        x[TRAINING_ROWS:], y[TRAINING_ROWS:]
-    )
+    score = signal * (x[:, 0] + 0.5 * x[:, 1] * x[:, 2]) + rng.standard_normal(len(x))
+    y = (score > 0).astype(np.float32)
+    training = Examples(x[:TRAINING_ROWS], y[:TRAINING_ROWS])
+    validation = Examples(x[TRAINING_ROWS:], y[TRAINING_ROWS:])
+    return training, validation
 
 
 def load_keras() -> Any:
-    """Keras on one thread, with the oneDNN kernels that are TensorFlow's default on recent processors."""
+    """Keras on one thread, with oneDNN, which is TensorFlow's default on recent processors."""
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"
     load_tensorflow().get_logger().setLevel("ERROR")
     import keras
@@ -70,17 +73,19 @@ def fit_torch(
     torch.set_num_threads(1)
     torch.manual_seed(0)
     activation = {"elu": nn.ELU, "tanh": nn.Tanh, "silu": nn.SiLU}[network.activation]
-    model, inputs = nn.Sequential(), FEATURES
+    model = nn.Sequential()
+    inputs = FEATURES
     for width in network.hidden:
         model.extend([nn.Linear(inputs, width), activation(), nn.Dropout(network.dropout)])
         inputs = width
     model.extend([nn.Linear(inputs, 1), nn.Flatten(0)])
     for weights in model.parameters():
-        nn.init.xavier_uniform_(weights) if weights.ndim == 2 else nn.init.zeros_(weights)
-    optimizer, loss = (
-        torch.optim.Adam(model.parameters(), network.learning_rate, fused=True),
-        nn.BCEWithLogitsLoss(),
-    )
+        if weights.ndim == 2:
+            nn.init.xavier_uniform_(weights)
+        else:
+            nn.init.zeros_(weights)
+    optimizer = torch.optim.Adam(model.parameters(), network.learning_rate, fused=True)
+    loss = nn.BCEWithLogitsLoss()
     x, y, held_x, held_y = map(
         torch.from_numpy, (training.x, training.y, validation.x, validation.y)
     )

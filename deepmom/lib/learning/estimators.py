@@ -126,6 +126,7 @@ class _NetworkEstimator(BaseEstimator):
         size = _choose_batch_size(len(training)) if self.batch_size == "auto" else self.batch_size
         hidden = tuple(map(int, self.hidden))
         network = Network(hidden, self.activation, self.learning_rate, self.dropout, int(size))
+        network.check()
         job = Job(
             network,
             training,

@@ -13,95 +13,85 @@ from typing import Literal
 import numpy as np
 from scipy.special import expit
 
-from . import ACTIVATIONS, Fit
+from . import Fit
+from .activations import ACTIVATIONS
 
-# %% ../../../nbs/lib/networks/derivatives.ipynb #c3e9be8d
-def _slopes(activation: str, z: np.ndarray, a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if activation == "tanh":
-        return 1 - a * a, 2 * a * (a * a - 1)
-    if activation == "elu":
-        return np.minimum(a, 0) + 1, (a + 1) * (z < 0)
-    if activation == "silu":
-        gate = (1 + np.tanh(z / 2)) / 2
-        return gate + a * (1 - gate), gate * (1 - gate) * (2 + z * (1 - 2 * gate))
-    return (z > 0).astype(z.dtype), np.zeros_like(z)
-
-# %% ../../../nbs/lib/networks/derivatives.ipynb #2c496abd
+# %% ../../../nbs/lib/networks/derivatives.ipynb #0a277399
 @dataclass(frozen=True)
 class _Pass:
+    """One fit's forward and backward pass over some rows. The lists run over hidden layers."""
+
     probability: np.ndarray
     gradient: np.ndarray  # of the logit
     kernels: list[np.ndarray]
-    slopes: list[np.ndarray]  # per hidden layer: the activation's first derivative
-    bends: list[
-        np.ndarray
-    ]  # its second derivative, times the logit's derivative with respect to the unit
+    slopes: list[np.ndarray]  # the activation's first derivative
+    curvatures: list[np.ndarray]  # its second derivative, times d logit / d unit
 
 
-def _propagate(fit: Fit, x: np.ndarray) -> _Pass:
-    (*kernels, last), biases = fit.weights[::2], fit.weights[1::2]
-    units, slopes, bends = x, [], []
-    for kernel, bias in zip(kernels, biases, strict=False):
-        z = units @ kernel + bias
-        units = ACTIVATIONS[fit.activation](z)
-        slope, bend = _slopes(fit.activation, z, units)
-        slopes.append(slope)
-        bends.append(bend)
-    gradient = last[:, 0]
-    for layer in reversed(range(len(kernels))):
-        bends[layer] *= gradient
-        gradient = (gradient * slopes[layer]) @ kernels[layer].T
-    return _Pass(
-        expit((units @ last[:, 0] + biases[-1]).astype(np.float64)),
-        gradient,
-        kernels,
-        slopes,
-        bends,
-    )
+def _backpropagate(fit: Fit, x: np.ndarray) -> _Pass:
+    *hidden, (logit, _) = fit.forward(x)
+    *kernels, last_kernel = fit.weights[::2]
+    gradient = last_kernel[:, 0]
+    slopes: list[np.ndarray] = []
+    curvatures: list[np.ndarray] = []
+    for kernel in reversed(kernels):
+        slope, curvature = ACTIVATIONS[fit.activation].derivatives(*hidden.pop())
+        curvature *= gradient
+        gradient = (gradient * slope) @ kernel.T
+        slopes.insert(0, slope)
+        curvatures.insert(0, curvature)
+    return _Pass(expit(logit[:, 0].astype(np.float64)), gradient, kernels, slopes, curvatures)
 
-
+# %% ../../../nbs/lib/networks/derivatives.ipynb #2c496abd
 def _times(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """`stack @ matrix` as one product, where NumPy would make one per layer of the stack."""
     return (stack.reshape(-1, len(matrix)) @ matrix).reshape(*stack.shape[:-1], -1)
 
 
-def _sum_logit_hessians(done: _Pass, weights: np.ndarray, columns: slice) -> np.ndarray:
+def _sum_logit_hessians(one: _Pass, weights: np.ndarray, columns: slice) -> np.ndarray:
     """The weighted sum over rows of some columns of the logit's Hessian."""
-    first, weights = done.kernels[0][columns], weights.astype(done.gradient.dtype)
-    total = first * (weights @ done.bends[0])
-    if len(done.kernels) > 1:
-        # Tangents are columns x rows x units. The first layer's are the same in every row, so they fold into a kernel.
-        tangents = [done.slopes[0] @ (first[:, :, None] * done.kernels[1])]
-        for slope, kernel in zip(done.slopes[1:], done.kernels[2:], strict=False):
+    first = one.kernels[0][columns]
+    weights = weights.astype(one.gradient.dtype)
+    total = first * (weights @ one.curvatures[0])
+    if len(one.kernels) > 1:
+        # Tangents are columns x rows x units. The first layer's are the same in every row, so they
+        # fold into a kernel.
+        tangents = [one.slopes[0] @ (first[:, :, None] * one.kernels[1])]
+        for slope, kernel in zip(one.slopes[1:], one.kernels[2:], strict=False):
             tangents.append(_times(tangents[-1] * slope, kernel))
-        back = tangents[-1] * done.bends[-1]
-        for layer in reversed(range(1, len(done.kernels) - 1)):
+        back = tangents[-1] * one.curvatures[-1]
+        for layer in reversed(range(1, len(one.kernels) - 1)):
             back = (
-                tangents[layer - 1] * done.bends[layer]
-                + _times(back, done.kernels[layer + 1].T) * done.slopes[layer]
+                tangents[layer - 1] * one.curvatures[layer]
+                + _times(back, one.kernels[layer + 1].T) * one.slopes[layer]
             )
-        total += (((weights[:, None] * done.slopes[0]).T @ back) * done.kernels[1]).sum(-1)
-    return done.kernels[0] @ total.T
+        total += (((weights[:, None] * one.slopes[0]).T @ back) * one.kernels[1]).sum(-1)
+    return one.kernels[0] @ total.T
 
 # %% ../../../nbs/lib/networks/derivatives.ipynb #da246cdb
-def _mix(
+_BLOCK = 512  # rows
+
+
+def _average(
     passes: list[_Pass], shares: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The ensemble's probability, its gradient, and its derivative with respect to each fit's logit."""
-    shares = np.full(len(passes), 1 / len(passes)) if shares is None else shares
-    each = np.array([done.probability for done in passes])
-    pulls = shares[:, None] * each * (1 - each)
+    """The ensemble's probability, its gradient, and its sensitivity to each fit's logit."""
+    if shares is None:
+        shares = np.full(len(passes), 1 / len(passes))
+    each = np.array([one.probability for one in passes])
+    sensitivities = shares[:, None] * each * (1 - each)
     gradient = np.zeros_like(passes[0].gradient)
-    for pull, done in zip(pulls.astype(gradient.dtype), passes, strict=True):
-        gradient += pull[:, None] * done.gradient
-    return shares @ each, gradient, pulls
+    for sensitivity, one in zip(sensitivities.astype(gradient.dtype), passes, strict=True):
+        gradient += sensitivity[:, None] * one.gradient
+    return shares @ each, gradient, sensitivities
 
 
 def input_gradients(
     fits: Sequence[Fit], x: np.ndarray, shares: np.ndarray | None = None
 ) -> np.ndarray:
     """For each row, d probability / d input. `shares` weigh the fits, equally by default."""
-    return _mix([_propagate(fit, x) for fit in fits], shares)[1]
+    _, gradient, _ = _average([_backpropagate(fit, x) for fit in fits], shares)
+    return gradient
 
 
 def mean_hessian(
@@ -115,15 +105,16 @@ def mean_hessian(
     """The mean over rows of weight x Hessian, as all inputs by the inputs in `columns`."""
     total = np.zeros((x.shape[1], x.shape[1]))[:, columns]
     weights = np.ones(len(x)) if row_weights is None else row_weights
-    for start in range(0, len(x), 512):
-        passes = [_propagate(fit, x[start : start + 512]) for fit in fits]
-        (p, gradient, pulls), weight = _mix(passes, shares), weights[start : start + 512]
+    for start in range(0, len(x), _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        passes = [_backpropagate(fit, x[rows]) for fit in fits]
+        p, gradient, sensitivities = _average(passes, shares)
+        weight = weights[rows]
         if of == "logit":
             weight = weight / (p * (1 - p))
             total += (gradient.T * (weight * (2 * p - 1) / (p * (1 - p)))) @ gradient[:, columns]
-        for pull, done in zip(pulls * weight, passes, strict=True):
-            curve = (pull * (1 - 2 * done.probability)).astype(gradient.dtype)
-            total += _sum_logit_hessians(done, pull, columns) + done.gradient.T @ (
-                curve[:, None] * done.gradient[:, columns]
-            )
+        for sensitivity, one in zip(sensitivities * weight, passes, strict=True):
+            factor = (sensitivity * (1 - 2 * one.probability)).astype(gradient.dtype)
+            outer_products = one.gradient.T @ (factor[:, None] * one.gradient[:, columns])
+            total += _sum_logit_hessians(one, sensitivity, columns) + outer_products
     return total / len(x)

@@ -14,8 +14,9 @@ from numba import njit
 def _losses_if_added(
     likelihood: np.ndarray, counts: np.ndarray, start: int, stop: int
 ) -> np.ndarray:
-    """Per candidate, the summed loss over rows `start:stop` of the ensemble `counts` with that candidate added."""
-    losses, held = np.zeros(len(counts)), np.empty(32)
+    """The summed loss over rows `start:stop` of the ensemble `counts` plus each candidate."""
+    losses = np.zeros(len(counts))
+    held = np.empty(32)
     for first in range(start, stop, 32):
         rows = min(32, stop - first)
         held[:] = 0
@@ -25,7 +26,8 @@ def _losses_if_added(
                 for i in range(rows):
                     held[i] += counts[candidate] * block[i]
         for candidate in range(len(counts)):
-            block, product = likelihood[candidate, first : first + rows], 1.0
+            block = likelihood[candidate, first : first + rows]
+            product = 1.0
             for i in range(rows):
                 product *= held[i] + block[i]
             losses[candidate] -= np.log(product)
@@ -33,7 +35,7 @@ def _losses_if_added(
 
 
 class Selector:
-    """Forward selection on ever longer leading runs of the same rows. `probabilities` has a column per candidate."""
+    """Forward selection on an expanding window. `probabilities` has a column per candidate."""
 
     def __init__(self, probabilities: np.ndarray, labels: np.ndarray) -> None:
         likelihood = np.where(labels == 1, probabilities.T, 1 - probabilities.T)
@@ -44,16 +46,20 @@ class Selector:
     def _losses(self, counts: np.ndarray, rows: int) -> np.ndarray:
         done, losses = self._known.get(counts.tobytes(), (0, np.zeros(len(counts))))
         if done > rows:
-            done, losses = 0, np.zeros(len(counts))
+            done = 0
+            losses = np.zeros(len(counts))
         losses = losses + _losses_if_added(self._likelihood, counts, done, rows)
         self._known[counts.tobytes()] = rows, losses
         return losses / rows
 
     def select(self, rows: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
-        """On the first `rows` rows: the candidate picked at each step, and the ensemble's mean loss after it."""
-        counts, picks, path = np.zeros(len(self._likelihood)), np.empty(steps, int), np.empty(steps)
+        """Each step's pick and the ensemble's mean loss after it, on the first `rows` rows."""
+        counts = np.zeros(len(self._likelihood))
+        picks = np.empty(steps, int)
+        path = np.empty(steps)
         for step in range(steps):
             losses = self._losses(counts, rows)
-            picks[step], path[step] = losses.argmin(), losses.min()
+            picks[step] = losses.argmin()
+            path[step] = losses.min()
             counts[picks[step]] += 1
         return picks, path

@@ -30,25 +30,29 @@ def connect(address: str) -> Any:
 
 
 class ClusterWorkers:
+    """The workers of the Dask scheduler at `address`."""
+
     def __init__(self, address: str) -> None:
         self.client = connect(address)
         from distributed import KilledWorker
 
-        self.death = KilledWorker
+        self.died_error = KilledWorker
 
     @property
     def count(self) -> int:
+        """How many jobs the cluster can run at once, just now."""
         with suppress(OSError):  # a lost scheduler is reported when its jobs are collected
             return sum(self.client.nthreads().values()) if self.client.status == "running" else 0
         return 0
 
     def submit(self, *call: Any) -> Future:
+        """Start a call: a function and its arguments."""
         import dask
 
-        with dask.config.set(
-            {"distributed.admin.large-graph-warning-threshold": "1TB"}
-        ):  # the arrays, as intended
+        # Dask would warn of the arrays, which are sent on purpose.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
             return self.client.get_executor(pure=False).submit(*call)
 
     def close(self, busy: bool) -> None:
+        """Disconnect, which cancels any calls that are left."""
         self.client.close()

@@ -11,14 +11,18 @@ FORMULAS = {
     "tanh": np.tanh,
     "elu": lambda z: np.where(z > 0, z, np.exp(z) - 1),
     "silu": lambda z: z / (1 + np.exp(-z)),
+    "relu": lambda z: np.where(z > 0, z, 0),
 }
 RNG = np.random.default_rng(0)
-X, SHARES, WEIGHTS = RNG.normal(size=(6, 5)), np.array([0.5, 0.2, 0.2, 0.1]), RNG.normal(size=6)
+X = RNG.normal(size=(6, 5))
+SHARES = np.array([0.5, 0.2, 0.2, 0.1])
+WEIGHTS = RNG.normal(size=6)
 
 
 def random_fits(activation):
     """Networks of one to four hidden layers."""
-    rng, fits = np.random.default_rng(1), []
+    rng = np.random.default_rng(1)
+    fits = []
     for hidden in [(7,), (7, 4), (6, 4, 3), (6, 4, 3, 3)]:
         layers = [
             (rng.normal(0, 0.6, (a, b)), rng.normal(0, 0.3, b))

@@ -3,15 +3,9 @@ import pytest
 from scipy import stats
 from sklearn.metrics import log_loss as sklearn_log_loss
 
-from deepmom.lib.networks import (
-    ACTIVATIONS,
-    BLOCK,
-    Fit,
-    log_loss,
-    predict_probability,
-    save_keras,
-    to_keras,
-)
+from deepmom.lib.networks import _BLOCK as BLOCK
+from deepmom.lib.networks import Fit, log_loss, predict_probability, save_keras, to_keras
+from deepmom.lib.networks.activations import ACTIVATIONS
 from deepmom.lib.search.priors import PRIORS, draw_point
 
 X = np.random.default_rng(0).normal(size=(BLOCK + 300, 6)).astype(np.float32)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from deepmom.lib.errors import InputError
 from deepmom.lib.networks import Examples, Network, epochs, log_loss, predict_probability
+from deepmom.lib.networks.activations import ACTIVATIONS
 from deepmom.lib.networks.backend import load_tensorflow
 from deepmom.lib.networks.trainer import draw_batches, initial_weights, train
 
@@ -26,7 +27,7 @@ def make_examples(task="classify", rows=600, seed=0):
 
 
 def train_in_keras(network, training, validation, task, count):
-    """Keras' layers, losses and Adam with automatic gradients, from the same start, batches and dropout masks."""
+    """Keras' layers, losses, gradients and Adam, from the same start, batches and masks."""
     import keras
 
     rng = np.random.default_rng(0).spawn(1)[0]
@@ -36,7 +37,7 @@ def train_in_keras(network, training, validation, task, count):
     ]
     model = keras.Sequential([keras.Input(sizes[:1]), *layers])
     model.set_weights(initial_weights(sizes, rng))
-    knobs = epochs.Knobs(
+    options = epochs.FitOptions(
         None, tf.constant(network.dropout), tf.constant(rng.integers(2**32), tf.uint32)
     )
     optimizer = keras.optimizers.Adam(network.learning_rate)
@@ -55,7 +56,7 @@ def train_in_keras(network, training, validation, task, count):
         for i, layer in enumerate(layers[:-1]):
             units = layer(units)
             if step is not None and network.dropout:
-                mask = epochs.keep_mask(knobs, step, i, units.shape[1], len(units)).numpy().T
+                mask = epochs.keep_mask(options, step, i, units.shape[1], len(units)).numpy().T
                 units = units * mask / (1 - network.dropout)
         out = layers[-1](units)
         return loss(
@@ -88,21 +89,31 @@ def train_in_keras(network, training, validation, task, count):
 )
 def test_the_same_batches_give_keras_weights_and_losses(task, activation, dropout):
     network = replace(NETWORK, activation=activation, dropout=dropout)
-    training, validation = make_examples(task, 300), make_examples(task, 700, seed=1)
+    training = make_examples(task, 300)
+    validation = make_examples(task, 700, seed=1)
     [fit] = train(network, training, validation, task=task, fits=1, max_epochs=3)
     losses, weights = zip(*train_in_keras(network, training, validation, task, 3), strict=True)
     np.testing.assert_allclose(fit.losses, losses, rtol=1e-5)
-    # The output's bias cancels in a pair's logit, and Adam blows up the rounding error that is left of its gradient.
-    for ours, theirs in list(zip(fit.weights, weights[np.argmin(losses)], strict=True))[
-        : -1 if task == "rank" else None
-    ]:
+    expected = weights[np.argmin(losses)]
+    # The output's bias cancels in a pair's logit, and Adam blows up the rounding error that is left
+    # of its gradient.
+    compared = len(expected) - (task == "rank")
+    for ours, theirs in zip(fit.weights[:compared], expected[:compared], strict=True):
         np.testing.assert_allclose(ours, theirs, atol=5e-5)
 
 
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_the_compiled_forward_pass_gives_numpys_loss(activation):
+    data = make_examples("regress")
+    network = replace(NETWORK, activation=activation)
+    [fit] = train(network, data, data, task="regress", fits=1, max_epochs=1)
+    assert np.mean((fit.output(data.x) - data.y) ** 2) == pytest.approx(fit.losses[0], rel=1e-6)
+
+
 def test_masks_have_their_rate_and_no_correlation_across_units_rows_layers_steps_or_fits():
-    def mask(salt, step, layer, rate=0.3):
+    def mask(seed, step, layer, rate=0.3):
         return epochs.keep_mask(
-            epochs.Knobs(None, rate, tf.constant(salt, tf.uint32)), step, layer, 64, 2048
+            epochs.FitOptions(None, rate, tf.constant(seed, tf.uint32)), step, layer, 64, 2048
         ).numpy()
 
     def assert_independent(series):
@@ -112,9 +123,9 @@ def test_masks_have_their_rate_and_no_correlation_across_units_rows_layers_steps
     for rate in (0.0, 0.05, 0.5, 0.7):
         assert mask(1, 0, 0, rate).mean() == pytest.approx(1 - rate, abs=0.005)
     assert mask(1, 0, 0, 0.0).all()
-    salts = np.random.default_rng(0).integers(2**32, size=3)
+    seeds = np.random.default_rng(0).integers(2**32, size=3)
     masks = np.array(
-        [mask(salt, step, layer) for salt in salts for step in range(6) for layer in range(3)]
+        [mask(seed, step, layer) for seed in seeds for step in range(6) for layer in range(3)]
     )
     assert_independent(masks.reshape(len(masks), -1))
     assert_independent(np.hstack(masks[:8]))
@@ -143,7 +154,8 @@ def test_a_fit_stops_after_its_patience_and_keeps_its_best_epoch():
 
 
 def test_fits_differ_from_each_other_and_do_not_depend_on_their_number():
-    data, network = make_examples(), replace(NETWORK, dropout=0.2)
+    data = make_examples()
+    network = replace(NETWORK, dropout=0.2)
     one, three = (train(network, data, data, fits=fits, max_epochs=2) for fits in (1, 3))
     assert np.array_equal(one[0].weights[0], three[0].weights[0])
     assert len({fit.losses[-1] for fit in three}) == 3

@@ -5,6 +5,7 @@ import pytest
 from scipy.special import expit
 
 from deepmom.lib.networks import Fit
+from deepmom.lib.networks.activations import ACTIVATIONS
 from deepmom.lib.pairs.pair_matrix import probability_matrix
 
 
@@ -20,14 +21,13 @@ def random_fit(rng, sizes, activation="relu", scale=0.5):
 
 
 @pytest.mark.parametrize(
-    ("stocks", "hidden", "activation"), [(530, (16, 8), "relu"), (5, (4,), "tanh")]
+    ("stocks", "hidden", "activation"),
+    [(530, (16, 8), "relu"), *((5, (4,), name) for name in ACTIVATIONS)],
 )
 def test_the_matrix_equals_the_network_on_concatenated_pairs(stocks, hidden, activation):
     rng = np.random.default_rng(0)
-    fits, x = (
-        [random_fit(rng, (12, *hidden, 1), activation) for _ in range(2)],
-        rng.uniform(-1, 1, (stocks, 6)),
-    )
+    fits = [random_fit(rng, (12, *hidden, 1), activation) for _ in range(2)]
+    x = rng.uniform(-1, 1, (stocks, 6))
     pairs = np.hstack([np.repeat(x, stocks, 0), np.tile(x, (stocks, 1))])
     outputs = [fit.output(pairs).reshape(stocks, stocks) for fit in fits]
     matrix = probability_matrix(fits, x)
@@ -41,9 +41,8 @@ def test_it_is_not_a_difference_of_scores():
         [random_fit(rng, (12, 4, 1), "tanh", 1)] * 2, rng.uniform(-1, 1, (3, 6))
     )
     logit = np.log(matrix / matrix.T)
-    assert (
-        abs(logit[0, 1] + logit[1, 2] + logit[2, 0]) > 0.01
-    )  # differences of scores would cancel round a cycle
+    # Differences of scores would cancel round a cycle.
+    assert abs(logit[0, 1] + logit[1, 2] + logit[2, 0]) > 0.01
 
 
 def test_a_certain_network_still_has_finite_logs():

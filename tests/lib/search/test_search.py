@@ -12,6 +12,7 @@ from deepmom.lib import search, workers
 from deepmom.lib.errors import InputError
 from deepmom.lib.networks import Examples, Fit
 from deepmom.lib.search import Protocol, run_search, search_key
+from deepmom.lib.search.priors import to_network
 from deepmom.lib.search.trial_log import open_log
 
 DATA = Examples(np.arange(8.0).reshape(4, 2), np.array([0, 1, 0, 1]))
@@ -19,11 +20,15 @@ PROTOCOL = Protocol(seed=0, random_trials=8, fits=2, max_epochs=7, patience=5)
 
 
 class FormulaPool:
-    """Stands in for the workers. The best networks have a learning rate of 0.0003 and a dropout rate of 0.6."""
+    """Stands in for the workers. The best learning rate is 0.0003, and the best dropout 0.6."""
 
     def __init__(self):
-        self.size, self.fails, self.rng = 2, lambda network: False, np.random.default_rng(0)
-        self.jobs, self.started, self.in_flight = {}, [], []
+        self.size = 2
+        self.fails = lambda network: False
+        self.rng = np.random.default_rng(0)
+        self.jobs = {}
+        self.started = []
+        self.in_flight = []
 
     def __enter__(self):
         return self
@@ -77,7 +82,8 @@ def assert_same(a, b):
 
 def test_tpe_finds_the_planted_optimum_and_only_the_leaders_weights_stay(pool, tmp_path):
     found = run(tmp_path, trials=120)
-    trials, late = found.trials.set_index("trial"), found.trials.tail(40)
+    trials = found.trials.set_index("trial")
+    late = found.trials.tail(40)
     expected = np.log10(trials["learning_rate"] / 3e-4) ** 2 + 8 * (trials["dropout"] - 0.6) ** 2
     np.testing.assert_allclose(trials["objective"], expected, atol=1e-12)
     assert list(trials.index) == list(range(1, 121)) and (trials["epochs"] == 14).all()
@@ -169,7 +175,8 @@ def test_a_second_search_on_a_log_is_refused(pool, tmp_path):
 
 
 def test_whatever_decides_a_trial_changes_the_key(monkeypatch):
-    other_x, other_y = replace(DATA, x=DATA.x + 1), replace(DATA, y=1 - DATA.y)
+    other_x = replace(DATA, x=DATA.x + 1)
+    other_y = replace(DATA, y=1 - DATA.y)
     keys = [
         search_key(a, b, PROTOCOL)
         for a, b in [(DATA, DATA), (other_x, DATA), (other_y, DATA), (DATA, other_y)]
@@ -180,3 +187,31 @@ def test_whatever_decides_a_trial_changes_the_key(monkeypatch):
         monkeypatch.setattr(search, name, None)
         keys.append(search_key(DATA, DATA, PROTOCOL))
     assert len(set(keys)) == len(keys)
+
+
+def test_the_published_architecture_keeps_the_key_that_format_1_gave_it():
+    assert search_key(DATA, DATA, PROTOCOL) == "0b445100999c05f3"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda network: replace(network, hidden=network.hidden[:1] * len(network.hidden)),
+        lambda network: replace(network, hidden=network.hidden[:3]),
+        lambda network: replace(network, dropout=min(network.dropout, 0.65)),
+        lambda network: replace(network, activation=network.activation.replace("elu", "relu")),
+    ],
+)
+def test_a_changed_architecture_starts_a_new_log(pool, tmp_path, monkeypatch, change):
+    run(tmp_path, trials=2)
+    monkeypatch.setattr(search, "to_network", lambda point: change(to_network(point)))
+    run(tmp_path, trials=2)
+    run(tmp_path, trials=2)
+    assert pool.started == [1, 2, 1, 2]
+
+
+def test_the_same_architecture_in_other_words_keeps_its_log(pool, tmp_path, monkeypatch):
+    run(tmp_path, trials=2)
+    monkeypatch.setattr(search, "to_network", lambda point: replace(to_network(point)))
+    run(tmp_path, trials=2)
+    assert pool.started == [1, 2]

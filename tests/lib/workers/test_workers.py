@@ -113,17 +113,18 @@ def test_after_kill_9_no_worker_is_left_and_other_workers_finish_the_same_search
 def test_ctrl_c_ends_a_job_that_would_never_end_and_leaves_no_worker(tmp_path):
     endless = """
 import signal
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits an ignored Ctrl-C
+# A shell's background job inherits an ignored Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 def jobs():
+    network = Network((8,), "tanh", 0.01, 0, 256)
     for epochs in (1, 10**9, 10**9):
-        yield Job(Network((8,), "tanh", 0.01, 0, 256), data, data, max_epochs=epochs, patience=epochs)
+        yield Job(network, data, data, max_epochs=epochs, patience=epochs)
         open(f"submitted_{epochs}", "w").close()
 train_many(jobs())
 """
     with start_script(tmp_path, endless) as script:
-        wait_for(
-            (tmp_path / f"submitted_{10**9}").exists
-        )  # the first job is done, so the second is running
+        # The first job is done, so the second is running.
+        wait_for((tmp_path / f"submitted_{10**9}").exists)
         children = script.children(recursive=True)
         os.killpg(script.pid, signal.SIGINT)
         assert script.wait(300) == -signal.SIGINT
@@ -145,12 +146,24 @@ def test_workers_give_what_training_in_this_process_gives_for_each_jobs_own_data
 def test_a_local_worker_that_dies_is_replaced():
     job = Job(NETWORK, DATA, DATA, fits=1, max_epochs=400, patience=400)
     [[expected]] = train_many([job])
-    victim = local._start_processes(2).submit(os.getpid).result()
+    victim = local._start_executor(2).submit(os.getpid).result()
     with Pool() as pool:
         pool.submit(7, job)
         os.kill(victim, signal.SIGKILL)
         number, [fit] = pool.collect()
     assert number == 7 and np.array_equal(fit.losses, expected.losses)
+
+
+def test_a_local_worker_that_keeps_growing_is_replaced(monkeypatch):
+    def grow():
+        vars(sys).setdefault("kept", []).append(np.ones(25_000_000))  # 200 MB
+        time.sleep(1.1)  # loky looks once a second
+        return os.getpid()
+
+    monkeypatch.setenv("DEEPMOM_WORKERS", "1")
+    workers = local.LocalWorkers()
+    assert len({workers.submit(grow).result() for _ in range(4)}) == 2
+    workers.close(busy=True)
 
 
 def test_a_workers_error_reaches_the_caller():
