@@ -1,5 +1,6 @@
-"""Chapters 07 and 08 retrain networks many times, so these tests put least squares in the trainer's place."""
+"""Chapters 07 and 08 retrain many networks, so least squares takes the trainer's place here."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,8 @@ import statsmodels.api as sm
 
 from deepmom import baselines, ensemble, robustness
 from deepmom.features import STOCK_FEATURES
+from deepmom.lib.errors import InputError
+from deepmom.lib.exhibits.tables import flatten, format_table, to_csv, to_latex
 from deepmom.lib.lookahead import audit_dates, find_leaks, truncate
 from deepmom.lib.networks import Fit, predict_probability
 from deepmom.lib.panel import month_earned
@@ -18,7 +21,8 @@ from deepmom.lib.search import Search
 
 def fit_line(training, validation, seed):
     """A stand-in for a network that depends on its seed and on every example that it is shown."""
-    x, y = np.vstack([training.x, validation.x]).astype(float), np.r_[training.y, validation.y]
+    x = np.vstack([training.x, validation.x]).astype(float)
+    y = np.r_[training.y, validation.y]
     slopes = x.T @ (y - 0.5) / len(y) + np.random.default_rng(seed).normal(0, 0.003, x.shape[1])
     return [Fit("tanh", [slopes[:, None].astype(np.float32), np.zeros(1, np.float32)], np.ones(1))]
 
@@ -63,16 +67,15 @@ def test_logistic_regression_matches_statsmodels(monkeypatch):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(2000, 3))
     sample = Sample(pd.DataFrame({"label": x[:, 0] + rng.logistic(size=2000) > 0.3}), x)
-    monkeypatch.setattr(
-        baselines, "PENALTIES", (1e4, 1e-6, 1e2)
-    )  # validation must pick the one that is no penalty
+    monkeypatch.setattr(baselines, "_PENALTIES", (1e4, 1e-6, 1e2))  # the second must win
     expected = sm.Logit(sample.y, sm.add_constant(x)).fit(disp=False).predict()
     assert baselines.predict_logistic(sample, sample, x) == pytest.approx(expected, abs=1e-3)
 
 
 def test_the_unfitted_scores_are_what_their_names_say(market, study, settings):
-    scores = baselines.score_variants(study, settings)
-    row, panel = scores.iloc[100], market.inputs.panel
+    scores = baselines._score_variants(study, settings, None)
+    row = scores.iloc[100]
+    panel = market.inputs.panel
     past = (
         1 + panel.loc[(panel["id"] == row["id"]) & (panel["date"] <= row["date"]), "ret"].to_numpy()
     )
@@ -84,14 +87,14 @@ def test_the_unfitted_scores_are_what_their_names_say(market, study, settings):
 
 
 def test_the_ablation_sees_only_stock_features(study, settings, jobs):
-    baselines.predict_without_market(study, settings)
+    baselines._predict_without_market(study, settings)
     training = study.large.part(study.splits, "train")
     assert len(jobs) == 2
     assert all(np.array_equal(job.training.x, training.x[:, : len(STOCK_FEATURES)]) for job in jobs)
 
 
 def test_each_refit_stops_on_the_last_36_earned_months(study, settings, jobs):
-    baselines.predict_with_refits(study, settings)
+    baselines._predict_with_refits(study, settings)
     labelled = study.large[~np.isnan(study.large.y)]
     earned = month_earned(labelled.rows["date"])
     windows = {len(job.training): job for job in jobs}.values()
@@ -119,9 +122,9 @@ def test_nothing_looks_ahead(chapter, market, settings, jobs):
 def test_a_refit_that_takes_in_the_month_being_predicted_is_caught(
     market, settings, jobs, monkeypatch
 ):
-    honest = baselines.expanding_window
+    honest = baselines._refit_schedule
     monkeypatch.setattr(
-        baselines, "expanding_window", lambda rows, day: honest(rows, day + pd.Timedelta(days=1))
+        baselines, "_refit_schedule", lambda dates: replace(honest(dates), horizon=0)
     )
     dates = audit_dates(market.inputs, settings.validation_end, count=1)
     leaks = find_leaks(partial(baselines.signals, settings=settings), market.inputs, dates)
@@ -132,3 +135,117 @@ def test_a_refit_that_takes_in_the_month_being_predicted_is_caught(
 def test_data_that_ends_before_the_test_period_gives_no_rows(chapter, market, settings, jobs):
     tables = chapter.signals(truncate(market.inputs, pd.Timestamp("1999-12-15")), settings)
     assert [len(table) for table in tables.values()] == [0]
+
+
+def test_the_ablation_keeps_a_users_extra_inputs(study, settings, jobs):
+    at = len(STOCK_FEATURES)
+    x = np.insert(study.large.x, at, 7, axis=1)
+    wider = Sample(study.large.rows, x, (*study.large.names[:at], "mine", *study.large.names[at:]))
+    baselines._predict_without_market(replace(study, large=wider), settings)
+    assert jobs[0].training.x.shape[1] == at + 1
+    assert (jobs[0].training.x[:, -1] == 7).all()
+
+
+def test_rivals_reach_the_audit_as_known_on_each_day(market, settings, jobs):
+    panel = market.inputs.panel
+    rivals = panel[["date", "id"]].assign(network=panel["ret"], next_return=1.0)
+    inputs = replace(market.inputs, rivals=rivals)
+    (scores,) = baselines.signals(inputs, settings).values()
+    today = scores[["date", "id"]].merge(panel, "left")["ret"]
+    np.testing.assert_array_equal(scores["rival:network"], today)
+    assert scores["network"].between(0, 1).all()
+    dates = audit_dates(inputs, settings.validation_end, count=1)
+    assert find_leaks(partial(baselines.signals, settings=settings), inputs, dates) == []
+
+
+@pytest.fixture
+def scores():
+    """Five years of 40 stocks. Every variant is noise but the network, which has some skill."""
+    rng = np.random.default_rng(0)
+    days = pd.date_range("1999-12-01", periods=60, freq="BME")
+    rows = pd.DataFrame({"date": days.repeat(40), "id": [f"S{k}" for k in range(40)] * 60})
+    rows["next_return"] = rng.normal(0, 0.1, len(rows))
+    for key in baselines._VARIANTS:
+        rows[key] = rng.normal(size=len(rows))
+    rows["network"] += 3 * rows["next_return"]
+    return rows
+
+
+def compare_with(scores, columns):
+    rivals = scores[["date", "id"]].assign(**columns)
+    return baselines._compare(scores.join(baselines._match_rivals(rivals, scores)), draws=200)
+
+
+def sharpe_by_hand(rows, key):
+    def spread(month):
+        earned = month.sort_values(key)["next_return"]
+        return earned.tail(len(month) // 10).mean() - earned.head(len(month) // 10).mean()
+
+    monthly = pd.Series([spread(month) for _, month in rows.groupby("date")])
+    return 12**0.5 * monthly.mean() / monthly.std()
+
+
+def test_leads_match_a_plain_sort_and_rivals_change_none_of_ours(scores):
+    alone = baselines._compare(scores, draws=200)
+    numbers = baselines._lead_numbers(alone)
+    lead = sharpe_by_hand(scores, "network") - sharpe_by_hand(scores, "boosting")
+    assert numbers["baselines_boosting_lead"] == f"{lead:.2f}"
+    assert numbers["baselines_beaten"] == "all 4"
+    assert not baselines._rival_numbers(alone)["baselines_has_rivals"]
+
+    joined = compare_with(scores, {"momentum": scores["next_return"], "flat": 1.0})
+    assert baselines._lead_numbers(joined) == numbers
+    pd.testing.assert_frame_equal(
+        baselines._tabulate(joined).drop("Rivals"), baselines._tabulate(alone)
+    )
+    text = baselines._rival_numbers(joined)["baselines_rivals"]
+    assert "significantly above the ensemble's" in text
+    assert "\u201cflat\u201d cannot be compared" in text
+    assert "test months" not in text and "of the stocks" not in text
+
+
+def test_a_partial_rival_is_compared_on_what_it_has(scores):
+    late = scores["date"] >= "2002-12"
+    half = late & (scores.index % 2 == 0)
+    comparison = compare_with(scores, {"part": scores["logistic"].where(half)})
+    lead = sharpe_by_hand(scores[late], "network") - sharpe_by_hand(scores[half], "logistic")
+    row = baselines._tabulate(comparison).loc[("Rivals", "part")]
+    assert row["Sharpe ratio", "Lead"] == pytest.approx(lead)
+    text = baselines._describe_rival(comparison, "rival:part")
+    assert "24 of the 60 test months, between 2003-01 and 2004-12" in text
+    assert "50.0% of the stocks" in text
+
+
+def test_rivals_names_stay_text(scores):
+    names = ["t", "Rank IC", "LightGBM", "=1+1", r"\input{x}_$"]
+    table = baselines._tabulate(compare_with(scores, dict.fromkeys(names, scores["boosting"])))
+    cells = format_table(table, baselines._FORMATS)
+    assert (cells.loc["Rivals"] == cells.loc[("Baselines", "LightGBM")]).all(axis=None)
+    assert table.index.get_level_values(1).is_unique
+    assert r"\input" not in to_latex(table)
+    assert "Rivals,'=1+1," in to_csv(flatten(table))
+
+
+def test_a_rival_that_covers_nothing_is_named(scores):
+    rivals = scores[["date", "id"]].assign(good=1.0, empty=np.nan)
+    baselines._check_rivals(rivals.drop(columns="empty"), scores)
+    with pytest.raises(InputError, match='no score in "empty" for.*1999-12-31 to 2004-11-30'):
+        baselines._check_rivals(rivals, scores)
+    with pytest.raises(InputError, match='"good" and "empty".*such as S0'):
+        baselines._check_rivals(rivals.assign(id="x" + rivals["id"]), scores)
+
+
+def test_the_downside_by_hand():
+    returns = pd.DataFrame({"network": [0.5, -0.01, 0.02] * 20, "no_market": [0, -0.05, 0.1] * 20})
+    rise = baselines._downside_rise(returns, draws=200)
+    numbers = baselines._downside_numbers(returns, rise)
+    assert list(numbers.values()) == [1, "2.0%", "10.0%"]
+    assert baselines._downside_claim(rise).verdict == "holds"
+
+
+def test_the_phases_by_hand():
+    trials = pd.DataFrame({"trial": [1, 2, 3, 4, 5], "objective": [0.7, 0.5, np.nan, 0.6, 0.4]})
+    table, numbers = baselines._compare_phases(trials, random_trials=3)
+    assert table["Trials"].tolist() == [2, 2]
+    assert list(numbers.values()) == [True, "75%", True, "0.10000"]
+    assert baselines._compare_phases(trials, 5) == (None, {"baselines_both_phases": False})
