@@ -196,7 +196,7 @@ def test_leads_match_a_plain_sort_and_rivals_change_none_of_ours(scores):
     joined = compare_with(scores, {"momentum": scores["next_return"], "flat": 1.0})
     assert baselines._lead_numbers(joined) == numbers
     pd.testing.assert_frame_equal(
-        baselines._tabulate(joined).drop("Rivals"), baselines._tabulate(alone)
+        baselines._tabulate(joined).drop("Rivals", level=0), baselines._tabulate(alone)
     )
     text = baselines._rival_numbers(joined)["baselines_rivals"]
     assert "significantly above the ensemble's" in text
@@ -229,9 +229,9 @@ def test_rivals_names_stay_text(scores):
 def test_a_rival_that_covers_nothing_is_named(scores):
     rivals = scores[["date", "id"]].assign(good=1.0, empty=np.nan)
     baselines._check_rivals(rivals.drop(columns="empty"), scores)
-    with pytest.raises(InputError, match='no score in "empty" for.*1999-12-31 to 2004-11-30'):
+    with pytest.raises(InputError, match=r'no score in "empty" for.*1999-12-31 to 2004-11-30'):
         baselines._check_rivals(rivals, scores)
-    with pytest.raises(InputError, match='"good" and "empty".*such as S0'):
+    with pytest.raises(InputError, match=r'"good" and "empty".*such as S0'):
         baselines._check_rivals(rivals.assign(id="x" + rivals["id"]), scores)
 
 
