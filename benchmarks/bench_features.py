@@ -16,9 +16,14 @@ def statistics(horizon: str, days: int) -> list[pl.Expr]:
     def total(column: str) -> pl.Expr:
         return pl.col(column).rolling_sum(days, min_samples=1).over("id")
 
-    n, sx, sy = total("n"), total("x"), total("y")
-    sxx, sxy, syy = total("xx") - sx * sx / n, total("xy") - sx * sy / n, total("yy") - sy * sy / n
-    mom, beta = total("log").exp() - 1, sxy / sxx
+    n = total("n")
+    sx = total("x")
+    sy = total("y")
+    sxx = total("xx") - sx * sx / n
+    sxy = total("xy") - sx * sy / n
+    syy = total("yy") - sy * sy / n
+    mom = total("log").exp() - 1
+    beta = sxy / sxx
     values = {
         "mom": mom,
         "alpha": (sy - beta * sx) / n,
@@ -33,8 +38,9 @@ def statistics(horizon: str, days: int) -> list[pl.Expr]:
 
 
 def with_polars(table: pl.DataFrame) -> pl.DataFrame:
-    """The 70 stock features at month-ends. The sample, the market's features and the next return are spared it."""
-    x, y = pl.col("x"), pl.col("y")
+    """The stock features at month-ends, without the sample, market features or next return."""
+    x = pl.col("x")
+    y = pl.col("y")
     terms = {"n": y.is_not_null().cast(pl.Float64), "xx": x * x, "xy": x * y, "yy": y * y}
     table = table.with_columns(**terms, log=y.clip(-1 + 1e-15).log1p(), down=-y.sign())
     rolled = [
@@ -48,12 +54,13 @@ def with_polars(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def lay_out(grid: Grid, market: np.ndarray) -> pl.DataFrame:
-    """Off the clock: a row for every calendar day of a stock's life, so that polars can count windows in rows."""
+    """Untimed: a row for every day of a stock's life, so that polars can count windows in rows."""
     spans = [
         np.arange(grid.day[a], grid.day[b - 1] + 1)
         for a, b in zip(grid.starts, grid.starts[1:], strict=False)
     ]
-    day, stock = np.concatenate(spans), np.repeat(np.arange(len(spans)), list(map(len, spans)))
+    day = np.concatenate(spans)
+    stock = np.repeat(np.arange(len(spans)), list(map(len, spans)))
     y = np.where(np.isnan(market[day]), np.nan, grid.wide(grid.ret)[day, stock])
     end = grid.calendar.isin(month_ends(grid.calendar))[day]
     columns = {
@@ -69,19 +76,17 @@ def lay_out(grid: Grid, market: np.ndarray) -> pl.DataFrame:
 def main() -> None:
     grid = Grid(load_panel())
     market = own_index(grid)
-    inputs, table = (
-        Inputs(grid.panel, market),
-        lay_out(grid, market.reindex(grid.calendar).to_numpy()),
-    )
-    ours, results = build_features(inputs)[0], []
+    inputs = Inputs(grid.panel, market)
+    table = lay_out(grid, market.reindex(grid.calendar).to_numpy())
+    ours = build_features(inputs)[0]
+    results = []
     theirs = best_time(lambda: results.append(with_polars(table)), 1)
 
     peer = results[0].to_pandas().set_index(["date", "id"])
     peer = peer.loc[list(zip(ours["date"], grid.ids.get_indexer(ours["id"]), strict=True))]
     agree = np.isclose(ours[STOCK_FEATURES], peer[STOCK_FEATURES], atol=1e-6)
-    assert agree.mean() > 0.999, (
-        "the two disagree"
-    )  # all but the signs of returns that are zero up to rounding
+    # They differ only in the signs of returns that are zero up to rounding.
+    assert agree.mean() > 0.999, "the two disagree"
     report(
         "Features", best_time(lambda: build_features(inputs)), "polars rolling windows", theirs, 20
     )

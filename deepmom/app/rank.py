@@ -6,6 +6,7 @@
 __all__ = ['read_new_inputs', 'extend_market', 'weights_for', 'leading_inputs', 'rank_latest']
 
 # %% ../../nbs/app/rank.ipynb #b7e7a37c
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +15,15 @@ import pandas as pd
 
 from .paper import MAIN_STUDY, require_chapters
 from ..ensemble import load_weights, predict
-from ..features import STOCK_FEATURES, build_features, load_history, load_market, make_sample
+from deepmom.features import (
+    MARKET_FEATURES,
+    build_features,
+    check_extra_inputs,
+    load_extra_names,
+    load_history,
+    load_market,
+    make_sample,
+)
 from ..interpretability import ensemble_members
 from ..lib.errors import InputError
 from ..lib.inputs import read_inputs
@@ -24,6 +33,7 @@ from ..lib.panel import Inputs, month_ends
 from ..lib.portfolios import assign_portfolio
 from ..lib.readers.side_tables import apply_corrections, read_corrections
 from ..lib.runs import Run
+from ..lib.samples import Sample
 from ..lib.settings import SOURCES, load_settings
 from ..lib.windows import Grid
 from ..tuning import load_candidates
@@ -33,21 +43,25 @@ def read_new_inputs(
     run: Run, data: Path, factors: Path | None = None, overrides: dict[str, str] | None = None
 ) -> Inputs:
     """New prices, and perhaps factors, under the run's reading settings."""
-    stored, overrides = run.stored_settings(), overrides or {}
-    values = stored.model_dump(exclude={"profile"}) | dict.fromkeys(SOURCES) | overrides
-    inputs = read_inputs(
-        load_settings(stored.profile, **values | {"data": data, "factors": factors})
-    )
+    stored = run.stored_settings()
+    overrides = overrides or {}
+    values = stored.model_dump(exclude={"profile"}) | dict.fromkeys(SOURCES)
+    if stored.extra_inputs and load_extra_names(run) and "extra_inputs" not in overrides:
+        if not stored.extra_inputs.exists():
+            raise InputError(
+                f"The run's extra inputs are no longer at {stored.extra_inputs}. "
+                "Give their file with --set extra_inputs=PATH."
+            )
+        values["extra_inputs"] = stored.extra_inputs
+    values |= overrides | {"data": data, "factors": factors}
+    inputs = read_inputs(load_settings(stored.profile, **values))
     if stored.corrections is None or "corrections" in overrides:
         return inputs
     ids = run.read("data/inputs/panel.parquet", columns=["id"])["id"].cat.categories
     corrections = read_corrections(stored.corrections, stored, ids)
-    rows = inputs.panel.loc[inputs.panel["date"].isin(corrections["date"]), ["id", "date"]].astype(
-        {"id": str}
-    )
-    return replace(
-        inputs, panel=apply_corrections(inputs.panel, corrections.merge(rows))
-    )  # those that it still has
+    rows = inputs.panel.loc[inputs.panel["date"].isin(corrections["date"]), ["id", "date"]]
+    applicable = corrections.merge(rows.astype({"id": str}))
+    return replace(inputs, panel=apply_corrections(inputs.panel, applicable))
 
 # %% ../../nbs/app/rank.ipynb #60c4b1e7
 def extend_market(stored: pd.Series, new: pd.Series | None, last_day: pd.Timestamp) -> pd.Series:
@@ -57,12 +71,13 @@ def extend_market(stored: pd.Series, new: pd.Series | None, last_day: pd.Timesta
         return stored
     if new is None:
         raise InputError(
-            f"The run's market factor ends on {end:%Y-%m-%d}. Give newer daily factor files with --factors."
+            f"The run's market factor ends on {end:%Y-%m-%d}. "
+            "Give newer daily factor files with --factors."
         )
     if new.index[0] > end:
         raise InputError(
-            f"The run's market history ends on {end:%Y-%m-%d} and the new one starts on {new.index[0]:%Y-%m-%d}. "
-            "Give data that overlaps the run's."
+            f"The run's market history ends on {end:%Y-%m-%d} and the new one starts on "
+            f"{new.index[0]:%Y-%m-%d}. Give data that overlaps the run's."
         )
     return pd.concat([stored, new[new.index > end]])
 
@@ -72,55 +87,93 @@ def weights_for(weights: pd.DataFrame, day: pd.Timestamp) -> pd.DataFrame:
     usable = weights[weights.index.to_period("M") <= day.to_period("M")]
     if usable.empty:
         raise InputError(
-            f"The data's last month-end is {day:%Y-%m-%d}, but the run was trained and tuned on returns up to "
-            f"{weights.index[0]:%Y-%m}. Give data that reaches at least that far."
+            f"The data's last month-end is {day:%Y-%m-%d}, but the run was trained and tuned on "
+            f"returns up to {weights.index[0]:%Y-%m}. Give data that reaches at least that far."
         )
     return usable.tail(1).set_axis([day])
 
-# %% ../../nbs/app/rank.ipynb #9e25587a
-def leading_inputs(effects: np.ndarray, count: int = 3) -> pd.DataFrame:
-    """Per row, the stock features with the largest absolute effects, and those effects."""
-    order = np.argsort(-abs(effects), axis=1, kind="stable")[:, :count]
-    names, sizes = np.array(STOCK_FEATURES)[order], np.take_along_axis(effects, order, axis=1)
-    return pd.DataFrame(
-        {
-            f"{key}_{i + 1}": values[:, i]
-            for i in range(count)
-            for key, values in [("input", names), ("effect", sizes)]
-        }
+# %% ../../nbs/app/rank.ipynb #baf48210
+def _select_extra_inputs(table: pd.DataFrame | None, names: list[str]) -> pd.DataFrame | None:
+    if table is None and not names:
+        return None
+    if not names:
+        raise InputError("This run was trained without extra inputs. Leave out extra_inputs.")
+    missing = [name for name in names if table is None or name not in table]
+    if table is None or missing:
+        raise InputError(
+            f"The run was trained on extra inputs that are now missing: {', '.join(missing)}. "
+            "Give a file that has them with --set extra_inputs=PATH."
+        )
+    return table[["date", "id", *names]]
+
+
+def _warn_if_stale(table: pd.DataFrame, day: pd.Timestamp) -> None:
+    last = table["date"].max()
+    if last < day.replace(day=1):
+        logging.getLogger(__name__).warning(
+            f"The extra inputs end on {last:%Y-%m-%d}, so the ranking of {day:%Y-%m-%d} uses "
+            "older values. --set extra_inputs=PATH names a newer file."
+        )
+
+# %% ../../nbs/app/rank.ipynb #abd43a78
+def leading_inputs(effects: pd.DataFrame, count: int = 3) -> pd.DataFrame:
+    """Per row, the inputs with the largest absolute effects, and those effects."""
+    values = effects.to_numpy()
+    order = np.argsort(-abs(values), axis=1, kind="stable")
+    leading = {}
+    for place in range(count):
+        leading[f"input_{place + 1}"] = effects.columns[order[:, place]]
+        leading[f"effect_{place + 1}"] = values[np.arange(len(values)), order[:, place]]
+    return pd.DataFrame(leading)
+
+# %% ../../nbs/app/rank.ipynb #473b974b
+def _latest_sample(run: Run, inputs: Inputs, grid: Grid, day: pd.Timestamp, sample: str) -> Sample:
+    """The stocks of the last month-end, `day`, scored as the run's own were."""
+    settings = run.stored_settings()
+    own = run.input("market") is None
+    if own and inputs.market is not None:
+        raise InputError(
+            "This run was trained on the panel's own index, not on a market factor. "
+            "Leave out --factors."
+        )
+    market = extend_market(load_market(run), own_index(grid) if own else inputs.market, day)
+    # The days after the month-end play no part, so the market need not cover them.
+    market = market.reindex(market.index.union(grid.calendar[-1:]))
+    extra = _select_extra_inputs(inputs.extra_inputs, load_extra_names(run))
+    inputs = replace(inputs, market=market, extra_inputs=extra)
+
+    features, history = build_features(
+        inputs, settings.universe_size, load_history(run), latest=True
     )
+    latest = make_sample(features, history, sample, settings.clip)
+    if len(latest) < 2:
+        raise InputError(
+            f"Fewer than two stocks have a year of daily returns up to {day:%Y-%m-%d}, "
+            "so none can be ranked."
+        )
+    if extra is not None:
+        try:
+            check_extra_inputs(features, features["large"] | (sample == "all"), f"for {day:%Y-%m}")
+        except InputError as error:
+            raise InputError(f"{error} --set extra_inputs=PATH names a newer file.") from None
+        _warn_if_stale(extra, day)
+    return latest
 
 
 def rank_latest(run: Run, inputs: Inputs, sample: str = "large") -> pd.DataFrame:
     """The stocks on the last complete month-end of `inputs`, likeliest winner first."""
     require_chapters(run, MAIN_STUDY[:4])
-    settings, grid = run.stored_settings(), Grid(inputs.panel)
-    if (days := month_ends(grid.calendar)).empty:
+    grid = Grid(inputs.panel)
+    days = month_ends(grid.calendar)
+    if days.empty:
         raise InputError("The data holds no complete month. Ranking needs a year of daily returns.")
-    day, own = days[-1], run.input("market") is None
-    if own and inputs.market is not None:
-        raise InputError(
-            "This run was trained on the panel's own index, not on a market factor. Leave out --factors."
-        )
-    weights = weights_for(load_weights(run), day)
-    market = extend_market(load_market(run), own_index(grid) if own else inputs.market, day)
-
-    # The days after the month-end play no part, so the market need not cover them.
-    padded = replace(inputs, market=market.reindex(market.index.union(grid.calendar[-1:])))
-    features, history = build_features(
-        padded, settings.universe_size, load_history(run), latest=True
-    )
-    latest = make_sample(features, history, sample, settings.clip)
-    if len(latest) < 2:
-        raise InputError(
-            f"Fewer than two stocks have a year of daily returns up to {day:%Y-%m-%d}, so none can be ranked."
-        )
+    weights = weights_for(load_weights(run), days[-1])
+    latest = _latest_sample(run, inputs, grid, days[-1], sample)
 
     candidates = load_candidates(run)
     ranking = predict(candidates, weights, latest)[["date", "id", "probability"]]
     ranking["decile"] = assign_portfolio(ranking["probability"], ranking["date"], 10).astype(int)
     fits, shares = ensemble_members(candidates, weights.iloc[0])
-    effects = (input_gradients(fits, latest.x, shares) * latest.x)[:, : len(STOCK_FEATURES)]
-    return ranking.join(leading_inputs(effects)).sort_values(
-        ["probability", "id"], ascending=[False, True], ignore_index=True
-    )
+    effects = pd.DataFrame(input_gradients(fits, latest.x, shares) * latest.x, columns=latest.names)
+    ranking = ranking.join(leading_inputs(effects.drop(columns=MARKET_FEATURES)))
+    return ranking.sort_values(["probability", "id"], ascending=[False, True], ignore_index=True)

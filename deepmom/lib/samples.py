@@ -54,7 +54,7 @@ def measure_size(grid: Grid, points: Points) -> np.ndarray | None:
 
 
 def select_large(grid: Grid, points: Points, count: int) -> np.ndarray:
-    """Whether each point is among its day's `count` biggest. Everyone is, when the panel says nothing of size."""
+    """Whether each point is among its day's `count` biggest. All are, if size is unknown."""
     size = measure_size(grid, points)
     if size is None:
         return np.ones(len(points), bool)
@@ -65,7 +65,7 @@ def select_large(grid: Grid, points: Points, count: int) -> np.ndarray:
 
 # %% ../../nbs/lib/samples.ipynb #d9dce04e
 def next_month_return(grid: Grid, points: Points, delay: int = 0) -> np.ndarray:
-    """Each month-end point's return over the next calendar month, entered and left `delay` trading days late.
+    """Each month-end point's return over the next month, traded `delay` trading days late.
 
     NaN if the stock has no return then, or the data ends inside that month.
     """
@@ -80,7 +80,7 @@ def next_month_return(grid: Grid, points: Points, delay: int = 0) -> np.ndarray:
 
 
 def evaluated(rows: pd.DataFrame) -> np.ndarray:
-    """Whether each row's next month has been earned, which is when any stock formed that day has a `next_return`."""
+    """Whether each row's next month is over: some stock of its date has a `next_return`."""
     sections = CrossSections(rows["date"].to_numpy())
     return sections.unpack(
         ~np.isnan(sections.pack(rows["next_return"].to_numpy(float))).all(1, keepdims=True)
@@ -88,7 +88,10 @@ def evaluated(rows: pd.DataFrame) -> np.ndarray:
 
 # %% ../../nbs/lib/samples.ipynb #1e032fe4
 def zscore(values: np.ndarray, dates: pd.Series | np.ndarray, clip: float = np.inf) -> np.ndarray:
-    """Z-scores of each column within each date, for rows sorted by date. NaN stays NaN, and a constant scores zero."""
+    """Each column's z-scores within each date, for rows sorted by date.
+
+    NaN stays NaN, and a constant scores zero.
+    """
     out = np.empty(values.shape)
     for rows in date_slices(dates):
         block = np.ascontiguousarray(values[rows], np.float64)
@@ -106,7 +109,7 @@ Part = Literal["train", "validation", "test"]
 
 @dataclass(frozen=True)
 class Splits:
-    """The months (YYYY-MM) that bound training and validation. Every later month is a test month."""
+    """The months (YYYY-MM) that bound training and validation. Later months are the test."""
 
     train_start: str
     train_end: str
@@ -121,10 +124,14 @@ class Splits:
             return (month > self.train_end) & (month <= self.validation_end)
         return month > self.validation_end
 
-
+# %% ../../nbs/lib/samples.ipynb #cd4caeab
 @dataclass(frozen=True)
 class Sample:
-    """Stock-months in order of date: `rows` has `date`, `id`, `next_return` and `label`; `x` has the model's inputs."""
+    """Stock-months in order of date, with a model's inputs and labels.
+
+    `rows` has `date`, `id`, `next_return` and `label`, and `x` has the inputs. `to_frame` joins
+    the two, and a boolean mask selects rows.
+    """
 
     rows: pd.DataFrame
     x: np.ndarray
@@ -136,12 +143,31 @@ class Sample:
     def __getitem__(self, keep: np.ndarray) -> "Sample":
         return Sample(self.rows[keep].reset_index(drop=True), self.x[keep], self.names)
 
+    def __repr__(self) -> str:
+        if not len(self):
+            return f"Sample of no stock-months, with {self.x.shape[1]} inputs"
+        dates = self.rows["date"]
+        return (
+            f"Sample of {len(self):,} stock-months, formed from {dates.min():%Y-%m-%d} to "
+            f"{dates.max():%Y-%m-%d}, with {self.x.shape[1]} inputs"
+        )
+
+    def _repr_html_(self) -> str:
+        first = Sample(self.rows.head(), self.x[:5], self.names).to_frame()
+        table = first.to_html(max_cols=12, float_format="{:.3f}".format)
+        return f"<p>{self!r}. The first rows of <code>.to_frame()</code>:</p>{table}"
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rows and their inputs as one frame."""
+        inputs = pd.DataFrame(self.x, self.rows.index, list(self.names) or None)
+        return pd.concat([self.rows, inputs], axis=1)
+
     @property
     def y(self) -> np.ndarray:
         """The labels: 1, 0, or NaN for a stock without a return next month."""
         return self.rows["label"].to_numpy(np.float32)
 
     def part(self, splits: Splits, part: Part) -> "Sample":
-        """One period's rows. Those without a label are left out of training and validation, and kept in the test."""
+        """One period's rows. Only the test period keeps those without a label."""
         keep = splits.contains(part, self.rows["date"])
         return self[keep if part == "test" else keep & ~np.isnan(self.y)]

@@ -122,7 +122,7 @@ def compute_signal(
 # %% ../../nbs/lib/signals.ipynb #6ecd2fdf
 _STALE_DAYS = 92
 _FIRST_DAYS = 4
-_RECENT_DAYS = 21
+_RECENT_DAYS = 10
 
 
 def _closes_month(dates: pd.DatetimeIndex, calendar: pd.DatetimeIndex | None) -> np.ndarray:
@@ -156,21 +156,6 @@ def _sort_keys(table: pd.DataFrame, ids: pd.Index, first: int, last: int) -> pd.
     return keys
 
 
-def latest_values(
-    table: pd.DataFrame, rows: pd.DataFrame, calendar: pd.DatetimeIndex | None = None
-) -> pd.DataFrame:
-    """The table's other columns as known on the `date` of each of `rows`, for its `id`.
-
-    Both may be in any order, and the result has the index of `rows`. `calendar` gives the trading
-    days. Without it a month closes on its last weekday, American holidays aside.
-    """
-    values = table.drop(columns=_KEYS).reset_index(drop=True)
-    source = np.full(len(rows), -1)
-    if len(rows) and len(table):
-        source = _latest_rows(table, rows, calendar)
-    return values.reindex(source).set_axis(rows.index)
-
-
 def _latest_rows(
     table: pd.DataFrame, rows: pd.DataFrame, calendar: pd.DatetimeIndex | None
 ) -> np.ndarray:
@@ -185,14 +170,30 @@ def _latest_rows(
     ids = pd.Index(rows["id"].unique().astype(str))
     first = day.min() - _STALE_DAYS - _RECENT_DAYS
     keyed = _sort_keys(table, ids, first, (day + days_left).max())
-    # Two keys below all others stand for "no row", so that a step back stays inside the array.
-    keys = np.concatenate([[-(1 << 40)] * 2, keyed.to_numpy()])
-    position = np.concatenate([[-1, -1], keyed.index])
+    # Keys beyond both ends stand for "no row", so that a step either way stays inside the array.
+    keys = np.concatenate([[-(1 << 40)], keyed.to_numpy(), [1 << 62]])
+    position = np.concatenate([[-1], keyed.index, [-1]])
+    labels_month = np.diff(keys, prepend=keys[0]) > _RECENT_DAYS
 
     asked = (_stock_numbers(rows["id"], ids) << 32) + day
-    latest = keys.searchsorted(asked + days_left, side="right") - 1
+    latest = keys.searchsorted(asked, side="right") - 1
     dated = day_of_month - (asked - keys[latest])  # the row's day of this month, if positive
-    alone = keys[latest] - keys[latest - 1] > _RECENT_DAYS
-    waits = ~closes & alone & (dated >= 1) & (dated <= _FIRST_DAYS)
-    latest -= waits
+    waits = ~closes & labels_month[latest] & (dated >= 1) & (dated <= _FIRST_DAYS)
+    follows_close = labels_month[latest + 1] & (keys[latest + 1] <= asked + days_left)
+    latest = latest - waits + follows_close
     return np.where(asked - keys[latest] <= _STALE_DAYS, position[latest], -1)
+
+
+def latest_values(
+    table: pd.DataFrame, rows: pd.DataFrame, calendar: pd.DatetimeIndex | None = None
+) -> pd.DataFrame:
+    """The table's other columns as known on the `date` of each of `rows`, for its `id`.
+
+    Both may be in any order, and the result has the index of `rows`. `calendar` gives the trading
+    days. Without it a month closes on its last weekday, American holidays aside.
+    """
+    values = table.drop(columns=_KEYS).reset_index(drop=True)
+    source = np.full(len(rows), -1)
+    if len(rows) and len(table):
+        source = _latest_rows(table, rows, calendar)
+    return values.reindex(source).set_axis(rows.index)

@@ -18,10 +18,9 @@ def naive_latest(table, day, stock):
     value = np.nan
     before = pd.Timestamp("1900-01-01")
     for stamp, given in zip(own["date"], own["value"], strict=True):
-        waits = stamp.day <= 4 and (stamp - before).days > 21
         known = stamp <= day
-        if stamp.to_period("M") == day.to_period("M"):
-            known = closes or (known and not waits)
+        if stamp.to_period("M") == day.to_period("M") and (stamp - before).days > 10:
+            known = closes or (known and stamp.day > 4)
         if known and (day - stamp).days <= 92:
             value = given
         before = stamp
@@ -47,6 +46,12 @@ def test_a_calendar_tells_of_a_holiday_that_ends_the_month():
     rows = pd.DataFrame({"date": pd.to_datetime(["2020-04-29"]), "id": "7"})
     assert latest_values(table, rows)["value"].isna().all()
     assert latest_values(table, rows, DAYS.drop("2020-04-30"))["value"].tolist() == [1]
+
+
+def test_a_daily_tables_weekend_rows_do_not_reach_back_to_friday():
+    table = pd.DataFrame({"date": pd.date_range("2020-05-28", "2020-05-31"), "id": "A"})
+    table["day"] = table["date"].dt.day
+    assert latest_values(table, table[["date", "id"]])["day"].tolist() == [28, 29, 30, 31]
 
 
 def test_no_rows_and_repeated_rows():
