@@ -8,15 +8,24 @@ import statsmodels.api as sm
 from deepmom.features import (
     FEATURES,
     HORIZONS,
+    MARKET_FEATURES,
     MARKET_HORIZONS,
     STOCK_FEATURES,
     build_features,
+    build_sample,
+    count_samples,
     make_sample,
+    momentum_numbers,
+    prepare_features,
+    sample_claim,
+    sample_numbers,
+    study_momentum,
 )
 from deepmom.lib.errors import InputError
 from deepmom.lib.panel import Inputs
+from deepmom.lib.samples import Splits
 from deepmom.lib.settings import load_settings
-from deepmom.lib.splits import choose_splits
+from deepmom.lib.splits import PUBLISHED_SPLITS, choose_splits
 
 DAYS = pd.bdate_range("2000-01-03", "2004-06-16", unit="us")
 
@@ -139,3 +148,119 @@ def test_a_few_weeks_of_data_are_refused(inputs):
     short = inputs.panel[inputs.panel["date"] < "2000-01-20"].reset_index(drop=True)
     with pytest.raises(InputError, match="too few months"):
         choose_splits(build_features(Inputs(short))[0], load_settings())
+
+
+def monthly_table(inputs, **columns):
+    """A row for each stock and calendar month-end, with a column from each function of the rows."""
+    dates = pd.date_range(inputs.panel["date"].min(), inputs.panel["date"].max(), freq="ME")
+    keys = [dates, inputs.panel["id"].cat.categories]
+    return pd.MultiIndex.from_product(keys, names=["date", "id"]).to_frame(False).assign(**columns)
+
+
+def noise(rows):
+    return np.random.default_rng(0).normal(size=len(rows))
+
+
+def test_extra_inputs_are_scored_like_stock_features_and_move_nothing_else(inputs):
+    table = monthly_table(inputs, value=noise)
+    table.loc[::5, "value"] = np.nan
+    table.loc[1::7, "value"] = np.inf
+    given = replace(inputs, extra_inputs=table.rename(columns={"value": "from file"}))
+    sample = build_sample(given, {"mine": table.sample(frac=1, random_state=0)}, clip=1)
+    plain = build_sample(inputs, clip=1)
+
+    assert sample.names == (*STOCK_FEATURES, "from file", "mine", *MARKET_FEATURES)
+    frame = sample.to_frame()
+    pd.testing.assert_frame_equal(frame.drop(columns=["from file", "mine"]), plain.to_frame())
+    keys = plain.rows.assign(date=plain.rows["date"] + pd.offsets.MonthEnd(0))
+    raw = keys.astype({"id": str}).merge(table, "left")["value"].replace(np.inf, np.nan)
+    by_date = raw.groupby(keys["date"])
+    expected = ((raw - by_date.transform("mean")) / by_date.transform("std")).clip(-1, 1).fillna(0)
+    np.testing.assert_allclose(frame["mine"], expected, atol=1e-6)
+    np.testing.assert_array_equal(frame["from file"], frame["mine"])
+    assert f"{len(sample)} stock-months" in repr(sample)
+
+
+def test_a_function_of_the_panel_is_read_on_the_formation_day(inputs):
+    frame = build_sample(inputs, {"size": lambda panel: panel["market_cap"]}).to_frame()
+    day = frame[frame["date"] == "2004-01-30"]
+    size = day["id"].cat.codes + 1
+    np.testing.assert_allclose(day["size"], (size - size.mean()) / size.std(), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("extra", "settings", "message"),
+    [
+        ({"mom_1m": noise}, {}, "mom_1m has the name of another column"),
+        ({"label": noise}, {}, "label has the name of another column"),
+        ({3: noise}, {}, "name in text"),
+        ([noise], {}, "maps names"),
+        ({"x": lambda panel: panel.groupby("id")["ret"].shift(-1)}, {}, "input x: .* looks ahead"),
+        ({"x": lambda panel: np.ones(len(panel))}, {}, "x never differs"),
+        ({"x": pd.DataFrame({"date": DAYS, "id": "Z", "value": 1})}, {}, "x has no value"),
+        (None, {"clipp": 3}, "Did you mean clip"),
+        (None, {"trials": 3}, "trials has no bearing"),
+        (None, {"clip": -1}, "greater than 0"),
+    ],
+)
+def test_a_bad_request_for_a_sample_is_refused(inputs, extra, settings, message):
+    with pytest.raises(InputError, match=message):
+        build_sample(inputs, extra, **settings)
+
+
+def test_a_sample_needs_loaded_data_of_some_length(inputs):
+    with pytest.raises(InputError, match="Pass load"):
+        build_sample(inputs.panel)
+    short = inputs.panel[inputs.panel["date"] < "2000-06-20"].reset_index(drop=True)
+    with pytest.raises(InputError, match="longer history"):
+        build_sample(Inputs(short))
+
+
+def test_an_extra_input_that_starts_after_training_is_refused(market, tiny):
+    table = monthly_table(market.inputs, late=noise)
+    late = replace(market.inputs, extra_inputs=table[table["date"] >= "1996-12"])
+    with pytest.raises(InputError, match="late has no value in the training period"):
+        prepare_features(late, tiny)
+
+
+def test_the_samples_are_counted_by_the_month_earned():
+    days = pd.Series(pd.date_range("1999-12-31", periods=6, freq="ME"))
+    table = count_samples(days.repeat(2), days.repeat(5), Splits("2000-01", "2000-03", "2000-04"))
+    assert table.loc["Train"].tolist() == ["2000-01", "2000-03", 3, 6, 2, 15]
+    assert table["Months"].tolist() == [3, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("counts", "source", "verdict"),
+    [
+        ([100_000, 40_000, 1], "crsp", "holds"),
+        ([90_000, 40_000, 170_385], "crsp", "fails"),
+        ([100_000, 40_000, 1], "files", "not testable"),
+    ],
+)
+def test_only_crsp_is_held_to_the_published_counts(counts, source, verdict):
+    assert sample_claim(counts, PUBLISHED_SPLITS, source).verdict == verdict
+
+
+def test_the_paper_counts_and_names_the_extra_inputs(tiny):
+    months = pd.period_range("2000-01", periods=3, freq="M")
+    numbers = sample_numbers(tiny, None, ["skew", "R&D"], PUBLISHED_SPLITS, months)
+    assert numbers["input_count"] == 88
+    assert numbers["extra_input_names"] == "skew and R&D"
+    assert numbers["test_end"] == "March 2000"
+
+
+def test_a_planted_momentum_crash_is_dated_and_measured():
+    days = pd.date_range("2000-01-31", periods=40, freq="ME")
+    rows = pd.DataFrame({"date": days.repeat(10), "id": np.tile(np.arange(10), 40), "mom_1m": 0.0})
+    rows["mom_12m"] = rows["id"] / 10
+    state = pd.Series(np.cos(np.arange(40) / 5), days)
+    rows["beta_12m"] = rows["mom_12m"] * state.repeat(10).to_numpy()
+    rebound = (rows["id"] == 0) & rows["date"].between("2001-03-01", "2001-08-31")
+    rows["next_return"] = 0.1 * rebound
+    momentum = study_momentum(rows.astype({"id": str}).astype({"id": "category"}))
+    numbers = momentum_numbers(momentum, state.to_frame("mkt_ret_12m"))
+    assert numbers["crash_end"] == "September 2001"
+    assert numbers["crash_return"] == f"{0.9**6 - 1:.0%}"
+    assert numbers["crash_beta"] == f"{0.9 * state['2001-03-31']:.2f}"
+    assert numbers["beta_link"] == "1.00"

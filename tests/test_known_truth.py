@@ -5,8 +5,17 @@ import pandas as pd
 import pytest
 
 from deepmom import ensemble
-from deepmom.features import FEATURES
-from deepmom.known_truth import finds_planted, rank_planted, run_experiment
+from deepmom.features import FEATURES, MARKET_FEATURES, STOCK_FEATURES
+from deepmom.known_truth import (
+    Experiment,
+    finds_planted,
+    interaction_numbers,
+    null_numbers,
+    rank_planted,
+    recovery_numbers,
+    recovery_table,
+    run_experiment,
+)
 from deepmom.lib.files import PROJECT
 from deepmom.lib.networks import Fit
 from deepmom.lib.search import Search
@@ -48,3 +57,34 @@ def test_with_nothing_planted_the_paper_says_that_nothing_was_found(tiny):
         )
         wordings = re.search(rf"\\bysign{{{key}}}" + r"{([^{}]*)}" * 3, text).groups()
         assert re.search("(not |in)distinguishable from zero", wordings[1 - sign])
+
+
+def by_hand(share, sign, spread):
+    """An experiment that recovers `share` of the IC, with just the planted pair in its Hessian."""
+    rng = np.random.default_rng(0)
+    truth = rng.normal(0.1, 0.01, 60)
+    months = pd.DataFrame({"truth": truth, "network": share * truth, "logistic": truth / 4})
+    months["long_short"] = spread + np.resize([0.01, -0.01], 60)
+    hessian = pd.DataFrame(0.0, STOCK_FEATURES, MARKET_FEATURES)
+    hessian.loc[PLANTED_PAIR] = sign
+    return Experiment(months, hessian, 0.5)
+
+
+def test_the_papers_numbers_pool_the_markets():
+    planted = [by_hand(0.9, 3 * PLANTED_SIGN, 0.02), by_hand(0.6, -PLANTED_SIGN, 0.02)]
+    empty = [by_hand(0, 0, 0), by_hand(0, 0, 0.02)]
+    numbers = recovery_numbers(planted, 100) | interaction_numbers(planted) | null_numbers(empty)
+    expected = {
+        "truth_recovered": "75%",
+        "truth_aim_met": True,
+        "truth_logistic_recovered": "25%",
+        "truth_found": 1,
+        "truth_found_always": False,
+        "truth_pair_first": True,
+        "truth_found_in_nothing": 0,
+        "truth_null_mean": "12.0%",
+        "truth_null_rejections": 1,
+    }
+    assert {key: numbers[key] for key in expected} == expected
+    recovered = recovery_table(planted, empty)["Recovered (%)", "Ensemble"]
+    assert recovered.tolist() == pytest.approx([90, 60, 75, 0, 0, 0])

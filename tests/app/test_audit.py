@@ -1,8 +1,9 @@
-"""The audit passes the real pipeline, and catches four leaks planted in it."""
+"""The audit passes the real pipeline, and catches leaks planted in it."""
 
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from deepmom import ensemble, features
@@ -26,6 +27,21 @@ def test_another_future_leaves_every_earlier_feature_weight_and_prediction_alone
     assert len(found.compared) == 6
     assert all(found.compared.values())
     assert found.leaks == []
+
+
+def test_extra_inputs_are_audited_with_the_features(market, tiny, monkeypatch):
+    rows = market.truth[["date", "id"]]
+    table = rows.assign(date=rows["date"] + pd.offsets.MonthEnd(0), mine=np.arange(len(rows)) % 7.0)
+    given = replace(market, inputs=replace(market.inputs, extra_inputs=table))
+    assert audit(given, tiny, "features").leaks == []
+
+    honest = features.latest_values
+
+    def a_month_early(table, *rest):
+        return honest(table.assign(date=table["date"] - pd.offsets.MonthEnd(1)), *rest)
+
+    monkeypatch.setattr(features, "latest_values", a_month_early)
+    assert ("features, scores (large)", "mine") in moved(audit(given, tiny, "features"))
 
 
 def moved(found):
