@@ -184,7 +184,7 @@ def test_extra_inputs_are_scored_like_stock_features_and_move_nothing_else(input
 def test_a_function_of_the_panel_is_read_on_the_formation_day(inputs):
     frame = build_sample(inputs, {"size": lambda panel: panel["market_cap"]}).to_frame()
     day = frame[frame["date"] == "2004-01-30"]
-    size = day["id"].cat.codes + 1
+    size = day["id"].map("ABCDEF".index)
     np.testing.assert_allclose(day["size"], (size - size.mean()) / size.std(), atol=1e-6)
 
 
