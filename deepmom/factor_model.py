@@ -29,7 +29,7 @@ from .lib.factor_tests import find_points
 from .lib.market import monthly_riskfree
 from .lib.panel import Inputs, month_earned
 from .lib.portfolios import assign_portfolio, rank_ic
-from .lib.risk_model import FactorModel, FactorModelResults
+from .lib.risk_model import FactorModel, FactorModelResults, Method, Shrinkage
 from .lib.risk_model.forecasts import annual_risk, record_forecast, trial_portfolios
 from .lib.samples import evaluated
 from .lib.settings import Settings
@@ -160,7 +160,7 @@ def choose_models(inputs: Inputs, rows: pd.DataFrame, window: int) -> RiskModels
     return RiskModels(table, window, {name: models[name] for name in dates}, dates, failures)
 
 # %% ../nbs/12_factor_model.ipynb #c9de4e98
-_METHODS = {"ols": "OLS", "gls": "GLS", "fama_macbeth": "Fama-MacBeth"}
+_METHODS: dict[Method, str] = {"ols": "OLS", "gls": "GLS", "fama_macbeth": "Fama-MacBeth"}
 
 
 def _readable(name: str) -> str:
@@ -252,7 +252,7 @@ def split_risk(model: FactorModel, window: int, seed: int) -> tuple[pd.DataFrame
     }
 
 # %% ../nbs/12_factor_model.ipynb #5f04fdcf
-_SHRINKAGES: dict[Any, str] = {
+_SHRINKAGES: dict[Shrinkage, str] = {
     "none": "No shrinkage",
     "correlation": "Correlations shrunk",
     "covariance": "Covariances shrunk",

@@ -117,14 +117,17 @@ def test_sectors_and_corporate_actions_exclude_stocks(market, tiny):
     )
 
 
-def test_a_users_factor_is_ranked_from_its_date_on(market, tiny):
+@pytest.mark.parametrize(("date", "ranks"), [("1995-10-17", [0.5, -0.5]), ("1995-10-04", [0, 0])])
+def test_a_users_factor_is_ranked_once_it_is_known(market, tiny, date, ranks):
+    """A lone row from a month's first days may describe the month, so it waits for the close."""
     grid = Grid(market.inputs.panel)
-    stocks = grid.frame(rank_universe(market.inputs, grid, DAY, tiny).points).head(3)
-    extra = stocks.assign(
-        date=stocks["date"] + pd.to_timedelta([-5, 0, 1], "D"), mom_1m=[9.0, 1.0, 5.0]
-    )
-    ranked = rank_universe(replace(market.inputs, extra_factors=extra), grid, DAY, tiny)
-    assert ranked.names[-1] == "extra_mom_1m" and ranked.ranks[:4, -1].tolist() == [0.5, -0.5, 0, 0]
+    day = np.array([grid.calendar.get_loc(date)])
+    stocks = grid.frame(rank_universe(market.inputs, grid, day, tiny).points).head(3)
+    dates = stocks["date"] + pd.to_timedelta([-3, 0, 1], "D")
+    extra = stocks.assign(date=dates, mom_1m=[9.0, 1.0, 5.0])
+    ranked = rank_universe(replace(market.inputs, extra_factors=extra), grid, day, tiny)
+    assert ranked.names[-1] == "extra_mom_1m"
+    assert ranked.ranks[:4, -1].tolist() == [*ranks, 0, 0]
 
 
 def make_record(months=120, deep_months=60):
