@@ -167,7 +167,7 @@ def _latest_rows(
     days_left = np.where(closes, dates.days_in_month.to_numpy()[codes] - day_of_month, 0)
 
     day = day_numbers(rows["date"])
-    ids = pd.Index(rows["id"].unique().astype(str))
+    ids = pd.Index(rows["id"].unique().astype(str)).sort_values()
     first = day.min() - _STALE_DAYS - _RECENT_DAYS
     keyed = _sort_keys(table, ids, first, (day + days_left).max())
     # Keys beyond both ends stand for "no row", so that a step either way stays inside the array.
@@ -176,7 +176,9 @@ def _latest_rows(
     labels_month = np.diff(keys, prepend=keys[0]) > _RECENT_DAYS
 
     asked = (_stock_numbers(rows["id"], ids) << 32) + day
-    latest = keys.searchsorted(asked, side="right") - 1
+    order = np.argsort(asked)  # searching in order is several times faster
+    latest = np.empty(len(asked), int)
+    latest[order] = keys.searchsorted(asked[order], side="right") - 1
     dated = day_of_month - (asked - keys[latest])  # the row's day of this month, if positive
     waits = ~closes & labels_month[latest] & (dated >= 1) & (dated <= _FIRST_DAYS)
     follows_close = labels_month[latest + 1] & (keys[latest + 1] <= asked + days_left)
