@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Sorts', 'Numbers', 'form_portfolios', 'form_sorts', 'stack_returns', 'portfolio_table', 'plot_growth',
            'spanning_panels', 'Estimates', 'estimate_results', 'judge_results', 'return_numbers', 'sort_numbers',
-           'spanning_numbers', 'span', 'choose_factors']
+           'spanning_numbers']
 
 # %% ../nbs/05_results.ipynb #ca5a66c1
 from dataclasses import dataclass
@@ -286,13 +286,3 @@ def spanning_numbers(
         "further_factors": listing(further),
         "has_further_factors": len(further.columns) > 0,
     }
-
-# %% ../nbs/05_results.ipynb #2ff3ecd8
-def span(returns: pd.Series, factors: pd.DataFrame, overlap: int = 0) -> pd.DataFrame:
-    return spanning_table(returns.to_frame(), factors, overlap)
-
-
-def choose_factors(given: pd.DataFrame | None, own: pd.DataFrame) -> tuple[pd.DataFrame]:
-    from deepmom.lib.factor_tests import pricing
-
-    return (pricing.build_benchmarks(given, own),)

@@ -15,12 +15,16 @@ from ..lib.errors import InputError
 
 # %% ../../nbs/app/factor.ipynb #94011ed9
 def choose_column(names: list[str], wanted: str | None) -> str:
-    """The column asked for, else `value`, else the only one."""
-    matches = [name for name in names if name.lower() == (wanted or "value").lower()]
-    if matches or (len(names) == 1 and wanted is None):
-        return (matches or names)[0]
+    """The column asked for, else `value`, else `score`, else the only one."""
+    for candidate in [wanted] if wanted else ["value", "score"]:
+        for name in names:
+            if name.lower() == candidate.lower():
+                return name
+    if len(names) == 1 and not wanted:
+        return names[0]
     raise InputError(
-        f"The signal file has no numeric column {wanted or 'value'}. Choose one with --column: {', '.join(names)}."
+        f"The signal file has no numeric column {wanted or 'value'}. "
+        f"Choose one with --column: {', '.join(names)}."
     )
 
 # %% ../../nbs/app/factor.ipynb #30983dc6
@@ -55,12 +59,11 @@ def factor(
 ) -> None:
     """Make a tear sheet for your own signal.
 
-    SIGNAL is a table of date, id and value, daily or monthly. All stocks with a value take part, unless
-    --set universe_size=N keeps the N biggest.
+    SIGNAL is a table of date, id and value, daily or monthly. All stocks with a value take part,
+    unless --set universe_size=N keeps the N biggest.
     """
-    from deepmom.app.tear_sheet import KEYS, tear_sheet
-    from deepmom.app.tear_sheet_pages import TABLES, save_tear_sheet
-    from deepmom.lib.exhibits.tables import format_table
+    from deepmom.app.tear_sheet import tear_sheet
+    from deepmom.app.tear_sheet_pages import save_tear_sheet
     from deepmom.lib.inputs import read_inputs
     from deepmom.lib.readers.side_tables import read_keyed_table
     from deepmom.lib.settings import load_settings
@@ -70,16 +73,13 @@ def factor(
     )
     inputs = read_inputs(settings)
     table = read_keyed_table(signal, settings, ids=inputs.panel["id"].cat.categories)
-    column = choose_column([name for name in table if name not in KEYS], column)
+    column = choose_column([name for name in table if name not in ("date", "id")], column)
     sheet = tear_sheet(
-        table[KEYS].assign(value=table[column]),
+        table[["date", "id"]].assign(value=table[column]),
         inputs,
-        name=signal.stem if column.lower() == "value" else f"{signal.stem}, {column}",
+        name=signal.stem if column.lower() in ("value", "score") else f"{signal.stem}, {column}",
         groups=groups,
         universe_size=settings.universe_size if "universe_size" in overrides else None,
     )
     path = save_tear_sheet(sheet, out or Path("runs") / f"factor_{signal.stem}")
-    summary = format_table(sheet.tables["ic"], TABLES["ic"][1]).to_string()
-    click.echo(
-        "\n".join([*sheet.notes, "", summary, "", f"Wrote {path} and {path.parent / 'tables'}"])
-    )
+    click.echo(f"{sheet}\n\nWrote {path} and {path.parent / 'tables'}")

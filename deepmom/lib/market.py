@@ -29,40 +29,38 @@ def own_index(grid: Grid) -> pd.Series:
 
 # %% ../../nbs/lib/market.ipynb #df16ea5c
 def market_returns(grid: Grid, market: pd.Series | None) -> pd.Series:
-    """The market's whole daily history, on its own calendar: `market` if given, else the panel's own index."""
+    """The market's daily history on its own calendar: `market` if given, else the own index."""
     if market is None:
         return own_index(grid)
     if market.index[-1] < grid.calendar[-1]:
         raise InputError(
             f"The daily market factor ends on {market.index[-1]:%Y-%m-%d}, before the prices do "
-            f"({grid.calendar[-1]:%Y-%m-%d}). Get newer factor files (deepmom fetch french), cut the prices at that "
-            "date, or leave out --factors to use the panel's own index."
+            f"({grid.calendar[-1]:%Y-%m-%d}). Get newer factor files (deepmom fetch french), cut "
+            "the prices at that date, or leave out --factors to use the panel's own index."
         )
     return market
 
 
 def on_calendar(daily: pd.Series, calendar: pd.DatetimeIndex) -> pd.Series:
-    """Daily returns on the panel's calendar. Where that skips days, the next return spans them, as the stocks' do."""
+    """Daily returns on the panel's calendar. Where that skips days, the next return spans them."""
     shared = calendar.intersection(daily.index)
     if shared.empty:
         return daily.reindex(calendar)
     daily = daily[shared[0] : shared[-1]]
-    return ((1 + daily).groupby(shared[shared.searchsorted(daily.index)]).prod() - 1).reindex(
-        calendar
-    )
+    next_day = shared[shared.searchsorted(daily.index)]
+    return ((1 + daily).groupby(next_day).prod() - 1).reindex(calendar)
 
 
 def monthly_returns(daily: pd.Series) -> pd.Series:
     """Daily returns compounded by calendar month."""
-    return (1 + daily).groupby(pd.DatetimeIndex(daily.index).to_period("M").rename("month")).prod(
-        min_count=1
-    ) - 1
+    months = pd.DatetimeIndex(daily.index).to_period("M").rename("month")
+    return (1 + daily).groupby(months).prod(min_count=1) - 1
 
 
 def monthly_riskfree(
     factors: pd.DataFrame | None, daily: pd.Series | None, months: pd.PeriodIndex
 ) -> pd.Series:
-    """The risk-free return in each of `months`, from the monthly factors or else the daily rate. Zero with neither."""
+    """The risk-free return by month: from the monthly factors, else the daily rate, else zero."""
     rates = [monthly_returns(daily)] if daily is not None else []
     if factors is not None and "RF" in factors:
         rates.append(factors["RF"].to_period("M"))
@@ -71,7 +69,7 @@ def monthly_riskfree(
     rate = rates[-1].combine_first(rates[0]).reindex(months)
     if rate.isna().any():
         raise InputError(
-            f"The factor files have no risk-free rate for {rate.index[rate.isna()][0]}. Get newer ones (deepmom fetch "
-            "french), cut the prices before that month, or leave out --factors."
+            f"The factor files have no risk-free rate for {rate.index[rate.isna()][0]}. Get newer "
+            "ones (deepmom fetch french), cut the prices before that month, or leave out --factors."
         )
     return rate

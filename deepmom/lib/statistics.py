@@ -24,12 +24,13 @@ def hac_lags(periods: int, overlap: int = 0) -> int:
 
 
 def t_statistic(values: pd.Series | np.ndarray, overlap: int = 0) -> float:
-    """The Newey-West t-statistic of a series' mean, skipping missing values. NaN if the series does not vary."""
+    """Newey-West t-statistic of a mean, skipping missing values. NaN if nothing varies."""
     x = np.asarray(values, float)
     x = x[~np.isnan(x)]
     if len(x) < 2 or np.ptp(x) == 0:
         return np.nan
-    lags, e = hac_lags(len(x), overlap), x - x.mean()
+    lags = hac_lags(len(x), overlap)
+    e = x - x.mean()
     variance = e @ e + 2 * sum(
         (1 - k / (lags + 1)) * (e[k:] @ e[:-k]) for k in range(1, min(lags, len(x) - 1) + 1)
     )
@@ -42,10 +43,8 @@ def significant_sign(t: float) -> int:
 
 
 def regress(y: pd.Series, x: pd.DataFrame, overlap: int = 0) -> Any:
-    """statsmodels' OLS of `y` on an intercept, `alpha`, and `x`, over shared periods, with Newey-West errors."""
-    from statsmodels.regression.linear_model import (
-        OLS,  # a second to import, which most callers can skip
-    )
+    """OLS of `y` on an intercept, `alpha`, and `x` over shared periods, with Newey-West errors."""
+    from statsmodels.regression.linear_model import OLS  # a second to import
 
     x = x.reindex(y.index)
     present = y.notna() & x.notna().all(axis=1)
@@ -80,10 +79,10 @@ def bootstrap(
     seed: int = 0,
     overlap: int = 0,
 ) -> Interval:
-    """The percentile interval of `statistic(*series)`, which must reduce its arguments' last axis.
+    """Percentile interval of `statistic(*series)`, which must reduce its arguments' last axis.
 
-    The series are equally long and in the same order; periods that any of them misses are left out. Blocks are T^(1/3)
-    periods long, and at least twice the `overlap`.
+    The series are equally long and in the same order; periods that any of them misses are left out.
+    Blocks are T^(1/3) periods long, and at least twice the `overlap`.
     """
     data = np.array([np.asarray(values, float) for values in series])
     data = data[:, ~np.isnan(data).any(0)]
@@ -121,10 +120,11 @@ def skewness(values: np.ndarray) -> Any:
 
 def correlation(a: np.ndarray, b: np.ndarray) -> Any:
     """Pearson's correlation."""
-    a, b = a - np.mean(a, -1, keepdims=True), b - np.mean(b, -1, keepdims=True)
+    a = a - np.mean(a, -1, keepdims=True)
+    b = b - np.mean(b, -1, keepdims=True)
     return mean(a * b) / np.sqrt(mean(a * a) * mean(b * b))
 
-
+# %% ../../nbs/lib/statistics.ipynb #2f6822f8
 def _fit(monthly: np.ndarray, *factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     design = np.stack([np.ones_like(monthly), *factors], -1)
     slopes = np.linalg.pinv(design.mT @ design, hermitian=True) @ (design.mT @ monthly[..., None])

@@ -132,3 +132,11 @@ def test_a_signal_outside_the_universe_is_refused(small, truth):
     caps = small.inputs.panel.groupby("id")["market_cap"].max()
     with pytest.raises(InputError, match="nothing to test"):
         tear_sheet(truth[truth["id"].isin(caps.nsmallest(4).index)], small.inputs, universe_size=1)
+
+
+def test_a_score_table_gives_a_sheet_that_shows_itself(small, truth):
+    sheet = tear_sheet(truth.rename(columns={"value": "score"}), small.inputs, name="<b>mine")
+    ic = f"{sheet.tables['ic'].loc['1 month', ('Rank IC', 'Mean')]:.4f}"
+    html = sheet._repr_html_()
+    assert ic in repr(sheet) and ic in html
+    assert html.count("<table") == 6 and "&lt;b&gt;mine" in html

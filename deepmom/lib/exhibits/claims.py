@@ -21,14 +21,16 @@ Verdict = Literal["holds", "weaker", "fails", "inconclusive", "not testable"]
 def verdict(
     ours: Interval, published: float | None = None, sign: int = 1, null: float = 0
 ) -> Verdict:
-    """Judge the claim that a quantity is `published` or, with no number, that it is on the `sign` side of `null`."""
+    """Verdict on a `published` number or, with none, on being on the `sign` side of `null`."""
     if np.isnan([ours.value, ours.low, ours.high]).any():
         return "not testable"
     if published is not None:
         sign = 1 if published > null else -1
     low, high = sorted((sign * (ours.low - null), sign * (ours.high - null)))
     if published is None:
-        return "holds" if low > 0 else "fails" if high < 0 else "inconclusive"
+        if low > 0:
+            return "holds"
+        return "fails" if high < 0 else "inconclusive"
     reached = high >= sign * (published - null)
     if low > 0:
         return "holds" if reached else "weaker"
@@ -53,7 +55,7 @@ def judge(
     sign: int = 1,
     null: float = 0,
 ) -> Claim:
-    """A claim with its verdict. `published` is the source's number or, where it gives none, a few words."""
+    """A claim with its verdict. `published` is the source's number, or else a few words."""
     number = None if isinstance(published, str) else published
     outcome = verdict(ours, number, sign, null)
     stated = published if isinstance(published, str) else form.format(published)

@@ -18,9 +18,15 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 # %% ../../../nbs/lib/exhibits/plots.ipynb #6d38cac4
-BLUE, RED, GREY, GOLD, GREEN, PURPLE, SKY, BLACK = COLOURS = (
-    *("#1f5a96", "#c8402f", "#8a8a8a", "#e0a030", "#2a8f6d", "#8e5aa8", "#6db3dd", "#1a1a1a"),
-)
+BLUE = "#1f5a96"
+RED = "#c8402f"
+GREY = "#8a8a8a"
+GOLD = "#e0a030"
+GREEN = "#2a8f6d"
+PURPLE = "#8e5aa8"
+SKY = "#6db3dd"
+BLACK = "#1a1a1a"
+COLOURS = (BLUE, RED, GREY, GOLD, GREEN, PURPLE, SKY, BLACK)
 WIDTH = 6.3  # inches
 STYLE: dict[Any, Any] = {
     "font.family": "STIXGeneral",
@@ -54,13 +60,12 @@ def new_figure(
 
 def plot_series(axes: Axes, series: pd.Series, **style: Any) -> None:
     """Draw a series indexed by dates or months."""
-    index = (
-        series.index.to_timestamp(how="end")
-        if isinstance(series.index, pd.PeriodIndex)
-        else series.index
-    )
+    index = series.index
+    if isinstance(index, pd.PeriodIndex):
+        index = index.to_timestamp(how="end")
     axes.plot(index, series.to_numpy(), **style)
-    axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=8))
+    locator = AutoDateLocator(minticks=3, maxticks=8)
+    axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))
 
 

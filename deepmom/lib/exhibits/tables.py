@@ -14,30 +14,26 @@ from typing import Any
 import pandas as pd
 from pylatexenc.latexencode import UnicodeToLatexEncoder
 
+from .phrases import format_number
+
 # %% ../../../nbs/lib/exhibits/tables.ipynb #fa491a52
 _ENCODER = UnicodeToLatexEncoder(unknown_char_policy="replace", unknown_char_warning=False)
 _NO_GLYPH = re.compile(
-    "[^ -~\u00a1-\u00ff\u0141\u0142\u0152\u0153\u0160\u0161\u017d\u017e\u2013\u2014\u2018\u2019\u201c\u201d]"
+    "[^ -~\u00a1-\u00ff\u0141\u0142\u0152\u0153"
+    "\u0160\u0161\u017d\u017e\u2013\u2014\u2018\u2019\u201c\u201d]"
 )
 
 
 def escape(text: object) -> str:
     """Any text as LaTeX that prints it, with a true minus before a number."""
     latex = _ENCODER.unicode_to_latex(_NO_GLYPH.sub("?", " ".join(str(text).split())))
-    return (
-        re.sub(r"(?<![^\s\[(])-(?=\.?\d)", r"\\textminus{}", latex)
-        .replace("--", "-{}-")
-        .replace("--", "-{}-")
-    )
+    latex = re.sub(r"(?<![^\s\[(])-(?=\.?\d)", r"\\textminus{}", latex)
+    return re.sub("-(?=-)", "-{}", latex)  # two hyphens would print as a dash
 
 
 def _defuse(value: Any) -> Any:
-    return (
-        f"'{value}"
-        if isinstance(value, str)
-        and re.match(r"[=@\t\r]|[+-](?![\d.]+%?( \[[-+\d.,% ]+\])?$)", value)
-        else value
-    )
+    formula = r"[=@\t\r]|[+-](?![\d.]+%?( \[[-+\d.,% ]+\])?$)"
+    return f"'{value}" if isinstance(value, str) and re.match(formula, value) else value
 
 
 def to_csv(frame: pd.DataFrame) -> str:
@@ -58,24 +54,25 @@ def _labels(key: Hashable) -> tuple[Hashable, ...]:
 def _format(
     value: Any, row: tuple[Hashable, ...], column: tuple[Hashable, ...], formats: Formats
 ) -> str:
-    if isinstance(value, str) or pd.isna(value):
-        return value if isinstance(value, str) else ""
+    if isinstance(value, str):
+        return value
+    if pd.isna(value):
+        return ""
     if isinstance(value, pd.Timestamp):
         return f"{value:%Y-%m-%d}"
-    named: Mapping[Hashable, str] = {
-        "t": "[{:.2f}]",
-        **({} if isinstance(formats, str) else formats),
-    }
-    default = (
-        "{:,}"
-        if pd.api.types.is_integer(value)
-        else formats
-        if isinstance(formats, str)
-        else "{:.2f}"
-    )
-    innermost_first = ("t",) * ("t" in (row[-1], column[-1])) + (column[-1], row[-1], *column, *row)
+    named: dict[Hashable, str] = {"t": "[{:.2f}]"}
+    default = "{:.2f}"
+    if isinstance(formats, str):
+        default = formats
+    else:
+        named.update(formats)
+    if pd.api.types.is_integer(value):
+        default = "{:,}"
+    innermost_first = [column[-1], row[-1], *column, *row]
+    if "t" in innermost_first[:2]:
+        innermost_first = ["t"]
     form = next((named[label] for label in innermost_first if label in named), default)
-    return re.sub(r"-(?=0(\.0*)?(?![\d.e]))", "", form.format(value))  # no "-0.00"
+    return format_number(value, form)
 
 
 def format_table(frame: pd.DataFrame, formats: Formats = "{:.2f}") -> pd.DataFrame:
@@ -92,16 +89,17 @@ def format_table(frame: pd.DataFrame, formats: Formats = "{:.2f}") -> pd.DataFra
 
 # %% ../../../nbs/lib/exhibits/tables.ipynb #919c3b25
 def _line(cells: list[str]) -> str:
-    return (
-        "{}" + " & ".join(cells) + r" \\"
-    )  # the braces keep a leading [ or * from the previous line's \\
+    # The braces keep a leading [ or * from the previous line's \\.
+    return "{}" + " & ".join(cells) + r" \\"
 
 
 def _header(frame: pd.DataFrame, stub: list[str]) -> list[str]:
     lines = [_line(stub + [escape(_labels(column)[-1]) for column in frame.columns])]
     if frame.columns.nlevels == 1:
         return lines
-    spans, rules, first = [], [], len(stub) + 1
+    spans = []
+    rules = []
+    first = len(stub) + 1
     for label, columns in groupby(frame.columns.get_level_values(0)):
         width = len(list(columns))
         spans.append(rf"\multicolumn{{{width}}}{{c}}{{{escape(label)}}}")
@@ -118,27 +116,26 @@ def has_labels(frame: pd.DataFrame) -> bool:
 def to_latex(
     frame: pd.DataFrame, formats: Formats = "{:.2f}", align: str | None = None, long: bool = False
 ) -> str:
-    """A booktabs table. `align` overrides the column types, row labels first; a `long` table may cross pages."""
+    """A booktabs table. `align` gives column types, labels first. A `long` one may cross pages."""
     stub = [escape(frame.index.names[-1] or "")] if has_labels(frame) else []
     text = [
         frame.iloc[:, i].map(lambda value: isinstance(value, str)).all()
         for i in range(frame.shape[1])
     ]
     align = align or "l" * len(stub) + "".join("l" if is_text else "r" for is_text in text)
-    body, panel = [], None
+    body = []
+    panel = None
     for row, cells in format_table(frame, formats).iterrows():
         labels = _labels(row)
         if len(labels) > 1 and labels[0] != panel:
-            title = rf"\multicolumn{{{len(stub) + len(cells)}}}{{l}}{{\itshape {escape(labels[0])}}} \\*"
+            width = len(stub) + len(cells)
+            title = rf"\multicolumn{{{width}}}{{l}}{{\itshape {escape(labels[0])}}} \\*"
             body += [title] if panel is None else [r"\addlinespace", title]
             panel = labels[0]
-        body.append(
-            _line(
-                [escape("" if labels[-1] == "t" else labels[-1])] * len(stub)
-                + list(map(escape, cells))
-            )
-        )
-    kind, head = ("longtable", r"\midrule\endhead") if long else ("tabular", r"\midrule")
+        label = escape("" if labels[-1] == "t" else labels[-1])
+        body.append(_line([label] * len(stub) + [escape(cell) for cell in cells]))
+    kind = "longtable" if long else "tabular"
+    head = r"\midrule\endhead" if long else r"\midrule"
     lines = [
         rf"\begin{{{kind}}}{{{align}}}",
         r"\toprule",

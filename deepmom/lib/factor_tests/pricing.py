@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 
 from . import Signal, evaluate_signal
-from .apt import estimate_apt  # noqa: F401
 from ..market import market_returns, monthly_returns, monthly_riskfree
 from ..panel import Inputs, month_earned, month_ends
 from ..statistics import hac_lags, regress
@@ -83,7 +82,7 @@ def _own_factors(inputs: Inputs, grid: Grid, points: Points) -> pd.DataFrame:
 
 
 def benchmark_factors(inputs: Inputs, grid: Grid, points: Points) -> pd.DataFrame:
-    """The textbook models' factors by month. Own momentum is a decile sort of month-end `points`."""
+    """The textbook models' factors by month. Own momentum sorts the month-end `points`."""
     given = inputs.factors
     if given is None or "Mkt-RF" not in given:
         factors = build_benchmarks(None, _own_factors(inputs, grid, points))
