@@ -55,6 +55,13 @@ def hash_examples(examples: Examples) -> str:
 _cached_examples: dict[str, tuple[Examples, Examples]] = {}
 
 
+def _warm_up() -> None:
+    from deepmom.lib.networks.trainer import train
+
+    examples = Examples(np.eye(2), np.arange(2))
+    train(Network((8,), "silu", 0.01, 0.1, 256), examples, examples, fits=1, max_epochs=1)
+
+
 def _work(
     version: int, key: str, data: tuple[Examples, Examples] | None, options: dict[str, Any]
 ) -> list[Fit] | None:
@@ -67,6 +74,8 @@ def _work(
         )
     data = _cached_examples.get(key, data)
     if data is None:
+        if not _cached_examples:
+            _warm_up()
         return None
     _cached_examples = {key: data}
     return train(training=data[0], validation=data[1], **options)
