@@ -107,7 +107,7 @@ def test_every_setting_is_in_the_manual():
 
 EXAMPLES = {
     page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-    for page in (PROJECT / "docs").glob("*.md")
+    for page in [*(PROJECT / "docs").glob("*.md"), PROJECT / "tests" / "released_examples.md"]
 }
 
 
