@@ -30,7 +30,8 @@ from .lib.learning.boosting import Boosted, draw_trees, fit_boosting
 from .lib.learning.schedule import Schedule, month_numbers
 from .lib.networks import Examples, log_loss
 from .lib.panel import Inputs, month_earned
-from .lib.portfolios import describe_long_short, rank_ic, sort_portfolios
+from .lib.portfolios import describe_long_short, sort_portfolios
+from .lib.portfolios.performance import rank_ic
 from .lib.samples import Sample, evaluated
 from .lib.search import Protocol, trial_job
 from .lib.settings import Settings

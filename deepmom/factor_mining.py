@@ -35,7 +35,7 @@ from deepmom.lib.factor_tests import (
 from .lib.factor_tests.apt import Apt, estimate_apt
 from .lib.factor_tests.pricing import by_month, estimate_alpha, excess_returns
 from .lib.panel import Inputs
-from .lib.portfolios import log_value
+from .lib.portfolios.performance import log_value
 from .lib.settings import Settings
 from deepmom.lib.statistics import (
     annual_alpha,

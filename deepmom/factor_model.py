@@ -28,7 +28,8 @@ from .lib.exhibits.plots import BLACK, BLUE, RED, baseline, new_figure, plot_ser
 from .lib.factor_tests import find_points
 from .lib.market import monthly_riskfree
 from .lib.panel import Inputs, month_earned
-from .lib.portfolios import assign_portfolio, rank_ic
+from .lib.portfolios.performance import rank_ic
+from .lib.portfolios.sorts import assign_portfolio
 from .lib.risk_model import FactorModel, FactorModelResults, Method, Shrinkage
 from .lib.risk_model.forecasts import annual_risk, record_forecast, trial_portfolios
 from .lib.samples import evaluated

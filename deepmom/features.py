@@ -24,7 +24,8 @@ from .lib.exhibits.phrases import listing
 from .lib.lookahead import is_cut
 from .lib.market import market_returns, on_calendar
 from .lib.panel import Inputs, month_earned, month_ends, trading_days
-from .lib.portfolios import assign_side, hold_portfolios
+from .lib.portfolios import hold_portfolios
+from .lib.portfolios.sorts import assign_side
 from .lib.runs import Run
 from deepmom.lib.samples import (
     SAMPLES,

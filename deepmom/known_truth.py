@@ -17,7 +17,8 @@ from .ensemble import fit_study
 from .features import STOCK_FEATURES, describe_feature
 from .interpretability import differentiate, to_table
 from .lib.exhibits.phrases import bracket
-from .lib.portfolios import describe_returns, rank_ic, sort_portfolios
+from .lib.portfolios import describe_returns, sort_portfolios
+from .lib.portfolios.performance import rank_ic
 from .lib.settings import Settings
 from .lib.simulator import simulate_market
 from .lib.simulator.simulated_returns import PLANTED_PAIR, PLANTED_SIGN

@@ -21,7 +21,8 @@ from .lib.learning.rolling import Rolling
 from .lib.market import market_returns, on_calendar
 from .lib.networks import Network
 from .lib.panel import Inputs
-from .lib.portfolios import describe_returns, rank_ic, sort_portfolios
+from .lib.portfolios import describe_returns, sort_portfolios
+from .lib.portfolios.performance import rank_ic
 from .lib.samples import SAMPLES, zscore
 from .lib.settings import Settings
 from .lib.statistics import Interval, annual_mean, bootstrap, correlation, t_statistic

@@ -36,8 +36,9 @@ from .lib.pairs.legs import after_costs, equal_weights, hold_legs
 from .lib.pairs.pair_models import QUARTER, PairModel, fit_models, model_on
 from .lib.pairs.universe import has_true_sizes, select_universe
 from .lib.panel import WHOLE_MARKETS, YEAR, Inputs
-from .lib.portfolios import describe_returns, log_value
+from .lib.portfolios import describe_returns
 from .lib.portfolios.layers import hold_layers, leg_by_month
+from .lib.portfolios.performance import log_value
 from .lib.portfolios.risk_parity import hrp_weights
 from .lib.samples import date_slices
 from .lib.settings import Settings

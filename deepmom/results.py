@@ -18,7 +18,8 @@ from .lib.exhibits.phrases import bracket, listing
 from .lib.exhibits.plots import BLACK, BLUE, GREY, RED, baseline, new_figure, plot_series
 from .lib.factor_tests.pricing import fit_alpha, joint_test, spanning_table
 from .lib.panel import WHOLE_MARKETS
-from .lib.portfolios import describe_returns, log_value, rank_ic, sort_portfolios
+from .lib.portfolios import describe_returns, sort_portfolios
+from .lib.portfolios.performance import log_value, rank_ic
 from deepmom.lib.statistics import (
     Interval,
     adjusted_r2,

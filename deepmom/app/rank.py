@@ -30,7 +30,7 @@ from ..lib.inputs import read_inputs
 from ..lib.market import own_index
 from ..lib.networks.derivatives import input_gradients
 from ..lib.panel import Inputs, month_ends
-from ..lib.portfolios import assign_portfolio
+from ..lib.portfolios.sorts import assign_portfolio
 from ..lib.readers.side_tables import apply_corrections, read_corrections
 from ..lib.runs import Run
 from ..lib.samples import Sample

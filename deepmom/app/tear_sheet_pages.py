@@ -20,7 +20,7 @@ from .tear_sheet import KINDS, LAGS, TearSheet
 from ..lib.exhibits.plots import BLACK, BLUE, GREY, RED, baseline, new_figure, plot_series
 from ..lib.exhibits.tables import flatten, to_csv
 from ..lib.files import atomic, write_text
-from ..lib.portfolios import log_value
+from ..lib.portfolios.performance import log_value
 from ..lib.statistics import CRITICAL
 
 # %% ../../nbs/app/tear_sheet_pages.ipynb #0d73b546

@@ -10,7 +10,7 @@ from deepmom.app.factor import factor
 from deepmom.app.tear_sheet import tear_sheet
 from deepmom.app.tear_sheet_pages import save_tear_sheet
 from deepmom.lib.errors import InputError
-from deepmom.lib.portfolios import rank_ic
+from deepmom.lib.portfolios.performance import rank_ic
 from deepmom.lib.simulator import simulate_market
 
 

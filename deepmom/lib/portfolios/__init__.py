@@ -11,8 +11,8 @@ import pandas as pd
 
 from ..panel import month_earned
 from .holding import LONG, SHORT, Returns, hold
-from .performance import drawdown, log_value, rank_ic  # noqa: F401
-from .sorts import assign_portfolio, assign_side, group_matrix  # noqa: F401
+from .performance import drawdown
+from .sorts import assign_side
 from ..statistics import annual_mean, sharpe_ratio, skewness, t_statistic
 
 # %% ../../../nbs/lib/portfolios/portfolios.ipynb #b6fb8c81

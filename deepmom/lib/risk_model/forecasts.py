@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..portfolios import group_matrix
+from ..portfolios.sorts import group_matrix
 from . import FactorModelResults
 
 # %% ../../../nbs/lib/risk_model/forecasts.ipynb #28bd767b

@@ -15,7 +15,7 @@ from numpy.random import Generator
 
 from ..errors import InputError
 from ..panel import COLUMNS, Inputs
-from ..portfolios import assign_side
+from ..portfolios.sorts import assign_side
 from deepmom.lib.simulator.simulated_returns import (
     CALM_VOLATILITY,
     FIRST_YEAR,

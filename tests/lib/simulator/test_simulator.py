@@ -5,7 +5,7 @@ import pytest
 from deepmom.features import FEATURES, STOCK_FEATURES, build_features, make_sample
 from deepmom.lib.market import monthly_returns, own_index
 from deepmom.lib.panel import COLUMNS, month_ends, trading_days
-from deepmom.lib.portfolios import rank_ic
+from deepmom.lib.portfolios.performance import rank_ic
 from deepmom.lib.portfolios.trading import is_member
 from deepmom.lib.samples import zscore
 from deepmom.lib.simulator import simulate_market
