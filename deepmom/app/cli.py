@@ -24,6 +24,10 @@ class _Commands(click.Group):
             return super().invoke(context)
         except InputError as error:
             raise click.ClickException(str(error)) from None
+        except MemoryError:
+            from deepmom.lib.machine import describe_lack_of_memory
+
+            raise click.ClickException(describe_lack_of_memory()) from None
 
 
 @click.group(
@@ -40,13 +44,15 @@ def main() -> None:
 @click.option(
     "--data",
     type=PATH,
-    help="Daily prices or returns: a file, folder or zip. Default: a simulated market.",
+    multiple=True,
+    help="Daily prices or returns: a file, folder or zip. May be repeated, to join several. "
+    "Default: what the run remembers, or else a simulated market.",
 )
 @click.option("--factors", type=PATH, help="Ken French's factor files: a file or folder.")
 @click.option("--fundamentals", type=PATH, help="Statements: id, available and any fields.")
-@click.option(
-    "--profile", type=click.Choice(["tiny", "quick", "paper"]), default="quick", show_default=True
-)
+@click.option("--profile", type=click.Choice(["tiny", "quick", "paper"]), help="Default: quick.")
+@click.option("--settings", "file", type=PATH, help="A file of KEY = VALUE lines.")
+@click.option("--reset", is_flag=True, help="Start from the defaults, not from what is remembered.")
 @set_option
 @click.option("--until", metavar="CHAPTER", help="Stop after this chapter, such as features.")
 @click.option("--out", type=PATH, help="The run folder. Default: runs/NAME, after the data.")
@@ -55,28 +61,38 @@ def main() -> None:
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run the search on this Dask scheduler.")
 def reproduce(
-    profile: str,
-    overrides: dict[str, str],
+    file: Path | None,
+    reset: bool,
+    overrides: dict[str, Any],
     until: str | None,
     out: Path | None,
     workers: int | None,
     scheduler: str | None,
-    **sources: Path | None,
+    **options: Any,
 ) -> None:
     """Run the chapters and build the paper.
 
-    The same command resumes an interrupted run, and skips whatever is unchanged.
+    A run remembers its inputs and settings, so a later command changes only what it names, and
+    --set KEY= goes back to a default. It resumes after an interruption, and skips whatever is
+    unchanged.
     """
-    from deepmom.lib.settings import load_settings
+    from deepmom.app import choices, runner
+    from deepmom.lib.runs import Run
 
-    settings = load_settings(
-        profile, **overrides | {key: path for key, path in sources.items() if path}
-    )
-
-    from deepmom.app import runner
-
-    name = (settings.data.name.split(".")[0] or "data") if settings.data else "simulated"
-    click.echo(runner.reproduce(settings, out or Path("runs", name), until, workers, scheduler))
+    given = overrides | {key: value for key, value in options.items() if value}
+    from_file = choices.read_settings_file(file) if file else None
+    if out:
+        run = Run(out)
+    else:
+        run = choices.choose_folder(choices.choose_settings(None, given, from_file).settings, file)
+    chosen = choices.choose_settings(None if reset else run, given, from_file)
+    values = chosen.settings.model_dump(mode="json")
+    kept = [key for key in chosen.named if key not in given and key not in (from_file or {})]
+    if kept:
+        lines = [f"{key}: {choices.show_value(values[key])}" for key in kept]
+        click.echo("\n  ".join([f"{run.folder} remembers:", *lines]), err=True)
+    made = runner.reproduce(chosen.settings, run.folder, until, workers, scheduler, chosen.named)
+    click.echo(made)
 
 # %% ../../nbs/app/cli.ipynb #db85dfd1
 @main.command()

@@ -11,45 +11,46 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import pandas as pd
 
 from ..lib.errors import InputError
 from ..lib.exhibits.claims import Verdict
 from ..lib.exhibits.tables import escape, flatten, to_latex
-from ..lib.files import PROJECT, copy_file, write_text
+from ..lib.files import PROJECT, claim_folder, copy_file, hash_path, hash_text, write_text
 from ..lib.runs import Run
-from ..lib.runs.chapters import is_finished, read_receipt
+from deepmom.lib.runs.drafts import (
+    PAPER_SOURCES,
+    finish_replacing,
+    is_being_replaced,
+    list_paper_files,
+    share_files,
+)
+from ..lib.runs.receipts import Receipt, finished_chapters, is_intact, read_receipt
 
-# %% ../../nbs/app/paper.ipynb #ba04af25
+# %% ../../nbs/app/paper.ipynb #0e6c565a
 CHAPTERS = sorted(path.stem for path in (PROJECT / "nbs").glob("[0-9][0-9]_*.ipynb"))
 MAIN_STUDY = [name for name in CHAPTERS if name < "07"]
 
 
-def require_chapters(run: Run, names: Iterable[str]) -> None:
-    """Stop unless these chapters have finished under the run's present settings."""
-    run.manifest()
-    for name in names:
-        if not is_finished(run, name):
-            raise InputError(
-                f"Chapter {name} has not finished in {run.folder}. "
-                "Run deepmom reproduce with that --out."
-            )
-
-
-def _finished_receipts(run: Run, names: Iterable[str]) -> dict[str, dict[str, Any]]:
-    require_chapters(run, MAIN_STUDY)
-    return {
-        name: receipt
-        for name in names
-        if is_finished(run, name) and (receipt := read_receipt(run, name))
-    }
+def require_chapters(run: Run, names: Sequence[str]) -> dict[str, Receipt]:
+    """The receipts of these chapters, which must have finished under the run's settings."""
+    if is_being_replaced(run):
+        with claim_folder(run.folder):
+            finish_replacing(run)
+    finished = finished_chapters(run, [name for name in CHAPTERS if name <= max(names)])
+    if missing := [name for name in names if name not in finished]:
+        raise InputError(
+            f"Chapter {missing[0]} has not finished in {run.folder}, or one of its files is "
+            f"damaged. {run.advise()}"
+        )
+    return finished
 
 # %% ../../nbs/app/paper.ipynb #05a3ded3
-def write_scorecard(run: Run, receipts: dict[str, dict[str, Any]]) -> dict[str, int]:
+def write_scorecard(run: Run, receipts: dict[str, Receipt]) -> dict[str, int]:
     """Merge the studies' claims into one table, and count the verdicts."""
     rows = [claim for receipt in receipts.values() for claim in receipt["claims"]]
     scorecard = pd.DataFrame(rows, columns=["study", "claim", "published", "ours", "verdict"])
@@ -74,7 +75,7 @@ def write_scorecard(run: Run, receipts: dict[str, dict[str, Any]]) -> dict[str, 
     return counts | {"claims": int(main.sum())}
 
 # %% ../../nbs/app/paper.ipynb #7ff12679
-def merge_numbers(receipts: dict[str, dict[str, Any]]) -> dict[str, str | int]:
+def merge_numbers(receipts: dict[str, Receipt]) -> dict[str, str | int]:
     """All the chapters' numbers. Two chapters may not give the same one."""
     merged: dict[str, str | int] = {}
     for name, receipt in receipts.items():
@@ -99,6 +100,7 @@ def to_macros(numbers: dict[str, str | int]) -> str:
     return "\n".join(["% Written by deepmom from a run's results. Do not edit.", *lines, ""])
 
 # %% ../../nbs/app/paper.ipynb #34ce849b
+_BUILT = ("paper/build/", "paper/paper.pdf")
 ENGINES = {
     "latexmk": ["-interaction=nonstopmode", "-halt-on-error", "-outdir=build", "-jobname=main"],
     "tectonic": ["--keep-logs", "--outdir=build"],
@@ -118,42 +120,62 @@ def find_engine() -> str:
 
 
 def _typeset(folder: Path) -> Path:
+    """Build from nothing: latexmk would trust a damaged file, or recall a failure."""
     engine = find_engine()
     log = folder / "build" / "main.log"
     log.parent.mkdir(exist_ok=True)
-    environment = os.environ | {"max_print_line": "1000"}
+    for earlier in log.parent.glob("main.*"):
+        earlier.unlink()
     done = subprocess.run(
         [engine, *ENGINES[engine], "main.tex"],
         cwd=folder,
-        env=environment,
+        env=os.environ | {"max_print_line": "1000"},
         capture_output=True,
         text=True,
         errors="replace",
     )
     if done.returncode:
         cause = re.search(r"^(?:! |error: )(.+)", done.stdout + done.stderr, re.MULTILINE)
-        # latexmk would otherwise recall the failure instead of trying again
-        for remembered in log.parent.glob("main.*"):
-            if remembered != log:
-                remembered.unlink()
         reason = cause[1] if cause else "it gave no reason"
         raise InputError(f"{engine} could not build the paper: {reason} (see {log})")
+    undefined = r"(?:Reference|Citation) `.*' on page \d+ undefined"
+    if found := re.search(undefined, log.read_text(errors="replace")):
+        raise InputError(f"{engine} could not build the paper: {found[0]} (see {log})")
     return log.with_suffix(".pdf")
 
 
-def build_paper(run: Run, names: Iterable[str] = CHAPTERS) -> Path:
-    """Write the scorecard and `numbers.tex`, typeset the paper, and return the PDF's path."""
-    receipts = _finished_receipts(run, names)
+def _write_sources(run: Run, receipts: dict[str, Receipt]) -> str:
+    """Write all that the PDF is built from, and return a hash of it."""
     settings = run.stored_settings()
-    folder = run.folder / "paper"
     numbers = merge_numbers(receipts) | write_scorecard(run, receipts)
-    numbers |= {"profile": settings.profile, "seed": str(settings.seed)}
-    numbers |= {f"source:tables/{name}": "app/paper" for name in ("scorecard", "verdicts")}
-    numbers |= {"full_protocol": int(settings.trials >= 725 and settings.fits >= 5)}
-    numbers |= {"data_statement": settings.data_statement or ""}
-    write_text(folder / "numbers.tex", to_macros(numbers))
-    for pattern in ("main.tex", "preamble.tex", "references.bib", "latexmkrc", "sections/*.tex"):
-        for source in (PROJECT / "paper").glob(pattern):
-            copy_file(source, folder / source.relative_to(PROJECT / "paper"))
-    copy_file(_typeset(folder), folder / "paper.pdf")
-    return folder / "paper.pdf"
+    numbers |= {
+        "profile": settings.profile,
+        "seed": str(settings.seed),
+        "source:tables/scorecard": "app/paper",
+        "source:tables/verdicts": "app/paper",
+        "full_protocol": int(settings.trials >= 725 and settings.fits >= 5),
+        "data_statement": settings.data_statement or "",
+    }
+    write_text(run.target("paper/numbers.tex"), to_macros(numbers))
+    sources = [path for glob in PAPER_SOURCES for path in sorted((PROJECT / "paper").glob(glob))]
+    for source in sources:
+        copy_file(source, run.folder / source.relative_to(PROJECT))
+    results = [(receipt["writes"], receipt["claims"]) for receipt in receipts.values()]
+    return hash_text(repr([numbers, results, list(map(hash_path, sources))]))
+
+
+def build_paper(run: Run, receipts: dict[str, Receipt], earlier: Run | None = None) -> Path:
+    """Write the scorecard and the PDF of these chapters, and return the PDF's path.
+
+    If the run `earlier` holds an intact PDF of the same sources, that one is taken.
+    """
+    basis = _write_sources(run, receipts)
+    receipt = read_receipt(earlier, "paper") if earlier else None
+    if earlier and receipt and receipt["basis"] == basis and is_intact(earlier, receipt["writes"]):
+        share_files(earlier, run, receipt["writes"])
+    else:
+        copy_file(_typeset(run.folder / "paper"), run.target("paper/paper.pdf"))
+    built = [file for file in list_paper_files(run) if file.startswith(_BUILT)]
+    writes = {file: hash_path(run.folder / file) for file in built}
+    run.write("receipts/paper.json", {"basis": basis, "writes": writes})
+    return run.folder / "paper" / "paper.pdf"

@@ -14,10 +14,16 @@ from .paper import CHAPTERS, build_paper, require_chapters
 from ..lib.errors import InputError
 from ..lib.files import PROJECT, claim_folder, copy_file, write_text
 from ..lib.runs import Run
-from ..lib.settings import SOURCES
 
 # %% ../../nbs/app/publish.ipynb #8a669dea
 Notebook = dict[str, Any]
+
+
+def _read_notebook(path: Path, way_out: str) -> Notebook:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        raise InputError(f"{path} is missing or damaged. {way_out}") from None
 
 
 def _code_cells(notebook: Notebook) -> list[Notebook]:
@@ -76,15 +82,13 @@ def publish(run: Run, repository: Path = PROJECT) -> list[str]:
             "Publishing writes into a checkout of deepmom, and this is an installed copy."
         )
     settings = run.stored_settings()
-    require_chapters(run, CHAPTERS)
+    receipts = require_chapters(run, CHAPTERS)
     with claim_folder(run.folder):
-        build_paper(run)
+        build_paper(run, receipts, earlier=run)
         notebooks = {}
         for name in CHAPTERS:
-            source, executed = (
-                json.loads((root / "nbs" / f"{name}.ipynb").read_bytes())
-                for root in (repository, run.folder)
-            )
+            source = _read_notebook(repository / "nbs" / f"{name}.ipynb", "Restore it from git.")
+            executed = _read_notebook(run.folder / "nbs" / f"{name}.ipynb", run.advise())
             notebooks[f"nbs/{name}.ipynb"] = (
                 json.dumps(
                     with_outputs(source, executed, name),
@@ -99,11 +103,8 @@ def publish(run: Run, repository: Path = PROJECT) -> list[str]:
             for pattern in EXHIBITS
             for path in sorted(run.folder.glob(pattern))
         ]
-        private = [
-            str(path)
-            for path in (run.folder, repository, *(getattr(settings, key) for key in SOURCES))
-            if path
-        ]
+        sources = [path for paths in settings.sources.values() for path in paths]
+        private = [str(path) for path in (run.folder, repository, *sources)]
         for name in [*files, *notebooks]:
             _check(
                 name,

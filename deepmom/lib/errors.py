@@ -27,5 +27,8 @@ class InputError(ValueError):
 
 # %% ../../nbs/lib/errors.ipynb #554aa4d9
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the known word nearest to `word`."""
-    return f"Did you mean {get_close_matches(word.lower(), list(known), n=1, cutoff=0)[0]}?"
+    """A sentence that offers the known word near to `word` or, if none is, all of them."""
+    words = list(known)
+    near = get_close_matches(word.lower(), words, n=1, cutoff=0.7)
+    near += [other for other in words if other.startswith(word.lower())]
+    return f"Did you mean {near[0]}?" if near else f"Choose from {', '.join(words)}."

@@ -50,6 +50,12 @@ def _pairs(value: Any) -> Any:
     return {ours.strip().lower(): theirs.strip() for ours, theirs in pairs}
 
 
+def _unwrap(paths: Any) -> Any:
+    if isinstance(paths, list | tuple) and len(paths) < 2:
+        return paths[0] if paths else None
+    return paths
+
+
 Month = Annotated[str, AfterValidator(_month)]
 Source = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 
@@ -60,7 +66,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     profile: str
-    data: Source | None
+    data: Annotated[Source | tuple[Source, ...] | None, BeforeValidator(_unwrap)]
     factors: Source | None
     fundamentals: Source | None
     index: Source | None
@@ -126,6 +132,14 @@ class Settings(BaseModel):
     def training(self) -> dict[str, Any]:
         """The sizes that every study's training jobs share."""
         return {"fits": self.fits, "max_epochs": self.max_epochs, "patience": self.patience}
+
+    @property
+    def sources(self) -> dict[str, tuple[Path, ...]]:
+        """The files or folders of each setting that names any."""
+        given = {key: vars(self)[key] for key in SOURCES if vars(self).get(key)}
+        return {
+            key: value if isinstance(value, tuple) else (value,) for key, value in given.items()
+        }
 
     def only(self, keys: Iterable[str]) -> Self:
         """A copy with just these settings, so that using any other is an `AttributeError`."""
