@@ -18,7 +18,7 @@ from typing import Any
 
 from .choices import compare_settings, show_value
 from .exports import check_exports
-from .kernels import execute_chapter
+from .kernels import Kernel, execute_chapter
 from .paper import CHAPTERS, MAIN_STUDY, build_paper, find_engine
 from ..lib.errors import InputError, suggest
 from ..lib.files import claim_folder, hash_path
@@ -123,12 +123,12 @@ def _stands(run: Run, name: str, settings: Settings, written: Hashes, is_wanted:
     )
 
 
-def _execute(run: Run, name: str, environment: dict[str, str]) -> None:
+def _execute(run: Run, name: str, kernel: Kernel) -> None:
     _say(f"{name}: running")
     draft = draft_of(run)
     start = time.perf_counter()
     (draft.folder / "receipts" / f"{name}.json").unlink(missing_ok=True)
-    execute_chapter(run, name, environment)
+    execute_chapter(run, name, kernel)
     seconds = round(time.perf_counter() - start, 1)
     receipt = draft.read(f"receipts/{name}.json")
     receipt |= {"byproducts": _hash_byproducts(draft, name), "seconds": seconds}
@@ -137,7 +137,7 @@ def _execute(run: Run, name: str, environment: dict[str, str]) -> None:
 
 
 def _fill_draft(
-    run: Run, wanted: list[str], environment: dict[str, str], is_replacing: bool, done: list[str]
+    run: Run, wanted: list[str], kernel: Kernel, is_replacing: bool, done: list[str]
 ) -> dict[str, Receipt]:
     """Receipts of the `wanted` chapters and of later ones that stand. `done` lists new work."""
     draft = draft_of(run)
@@ -151,7 +151,7 @@ def _fill_draft(
         if is_stored or _stands(draft, name, settings, written, name in wanted):
             _say(f"{name}: unchanged")
         elif name in wanted:
-            _execute(run, name, environment)
+            _execute(run, name, kernel)
             done.append(name)
         else:
             if read_receipt(run, name):
@@ -237,7 +237,8 @@ def reproduce(
             _say("\n  ".join([heading, *changes]))
         done: list[str] = []
         try:
-            receipts = _fill_draft(run, wanted, environment, bool(changes), done)
+            with Kernel(environment) as kernel:
+                receipts = _fill_draft(run, wanted, kernel, bool(changes), done)
         except InputError:
             if not done:
                 _forget(run, unfinished)

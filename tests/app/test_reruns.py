@@ -62,7 +62,7 @@ class World:
             if self.writes_left < 0:
                 raise KeyboardInterrupt
 
-    def execute(self, run, name, environment):
+    def execute(self, run, name, kernel):
         keys, earlier = STAND_INS[name]
         chapter = Chapter(draft_of(run).folder, name, earlier, keys)
         values = chapter.settings.model_dump(mode="json", include=set(keys))
