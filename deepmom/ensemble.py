@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from .features import load_history, load_sample, load_splits, make_sample, prepare_features
 from .lib.exhibits.claims import Claim, judge, untestable, verdict
+from .lib.machine import show_progress
 from .lib.networks import Fit, log_loss, predict_probability
 from .lib.panel import Inputs, month_earned
 from .lib.runs import Run
@@ -47,7 +47,7 @@ def _select_monthly(
     earned = dates[usable].searchsorted(days, side="left")
     picks = np.empty((len(days), steps), int)
     losses = np.empty((len(days), steps))
-    for day, rows in enumerate(tqdm(earned, "Reselecting", unit="month", delay=2, leave=False)):
+    for day, rows in enumerate(show_progress(earned, "Reselecting", unit="month")):
         picks[day], losses[day] = selector.select(rows, steps)
     return pd.DataFrame(probabilities.columns.to_numpy()[picks], days), pd.DataFrame(losses, days)
 

@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from tqdm import tqdm
 
 from .factor_mining import Numbers, large_rows, well_covered
 from .features import build_features
@@ -26,6 +25,7 @@ from .lib.exhibits.claims import Claim, judge
 from .lib.exhibits.phrases import listing, with_interval
 from .lib.exhibits.plots import BLACK, BLUE, RED, baseline, new_figure, plot_series
 from .lib.factor_tests import find_points
+from .lib.machine import show_progress
 from .lib.market import monthly_riskfree
 from .lib.panel import Inputs, month_earned
 from .lib.portfolios.performance import rank_ic
@@ -275,7 +275,7 @@ def forecast_risk(risk: RiskModels, name: str, seed: int) -> Forecasts:
     returns = {day: rows.set_index("id")["next_return"] for day, rows in risk.table.groupby("date")}
     records = {}
     weights = []
-    for date in tqdm(risk.dates[name], "Risk forecasts"):
+    for date in show_progress(risk.dates[name], "Risk forecasts"):
         for shrinkage in _SHRINKAGES:
             fit = risk.models[name].fit(at=date, window=risk.window, shrinkage=shrinkage)
             portfolios = trial_portfolios(fit, _NUMERIC, [seed, date.toordinal()])

@@ -12,12 +12,12 @@ from itertools import islice
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from .features import build_features
 from .lib.exhibits.claims import Claim, judge, untestable
 from .lib.exhibits.phrases import with_interval
 from .lib.learning.rolling import Rolling
+from .lib.machine import show_progress
 from .lib.market import market_returns, on_calendar
 from .lib.networks import Network
 from .lib.panel import Inputs
@@ -127,7 +127,7 @@ def _score_months(samples: dict[str, Months], settings: Settings) -> dict[str, p
         for hidden, blocks in _DESIGNS.values()
         for job in rolling[blocks].jobs(make_network(hidden))
     )
-    progress = tqdm(jobs, "One-month networks", sum(counts.values()), delay=2, leave=False)
+    progress = show_progress(jobs, "One-month networks", total=sum(counts.values()))
     trained = iter(train_many(progress))
     fits = {design: list(islice(trained, count)) for design, count in counts.items()}
 

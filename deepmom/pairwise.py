@@ -14,7 +14,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from tqdm import tqdm
 
 from .factor_mining import Numbers
 from .features import HORIZONS, STOCK_FEATURES, describe_feature
@@ -30,6 +29,7 @@ from deepmom.lib.exhibits.plots import (
     plot_series,
 )
 from .lib.factor_tests.pricing import spanning_table
+from .lib.machine import show_progress
 from .lib.market import market_returns, monthly_riskfree, on_calendar
 from .lib.pairs import log_probabilities, pair_accuracy, pick_legs, rank_factors
 from .lib.pairs.legs import after_costs, equal_weights, hold_legs
@@ -142,7 +142,7 @@ def fit_pairwise(inputs: Inputs, settings: Settings) -> PairwiseFit:
     formed = np.arange(models[0].day if models else days, days, settings.pairwise_every)
     stretch = min(_STRETCH_DAYS, _STRETCH_ROWS // np.bincount(quarters.points.day).max(initial=1))
     layers = [np.empty((4, 0))]
-    for start in tqdm(range(0, len(formed), stretch), "Pairwise portfolios", delay=2, leave=False):
+    for start in show_progress(range(0, len(formed), stretch), "Pairwise portfolios"):
         layers += _form_layers(inputs, grid, models, formed[start : start + stretch], settings)
     row, weight, best, worst = np.hstack(layers)
     row = row.astype(np.int64)

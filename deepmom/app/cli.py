@@ -122,7 +122,7 @@ def rank(
     ranking = rank_latest(finished, read_new_inputs(finished, data, factors, overrides), sample)
     if finished.stored_settings().data is None:
         click.echo(
-            "This run was trained on a simulated market, so its ranking says nothing of real stocks.",
+            "This run was trained on a simulated market: it says nothing of real stocks.",
             err=True,
         )
     click.echo(to_csv(ranking), nl=False)
@@ -146,7 +146,8 @@ def rank(
 def audit(run: Path, chapters: tuple[str, ...], cuts: int, rows: int) -> None:
     """Test a RUN's studies for look-ahead.
 
-    Removes, and then scrambles, all data after several days, recomputes, and fails if anything earlier moved.
+    Removes, and then scrambles, all data after several days, recomputes, and fails if anything
+    earlier moved.
     """
     from deepmom.app.audit import audit_run
     from deepmom.app.runner import CHAPTERS, find_chapter

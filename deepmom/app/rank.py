@@ -26,7 +26,7 @@ from deepmom.features import (
 )
 from ..interpretability import ensemble_members
 from ..lib.errors import InputError
-from ..lib.inputs import read_inputs
+from ..lib.inputs import READING_SETTINGS, read_inputs
 from ..lib.market import own_index
 from ..lib.networks.derivatives import input_gradients
 from ..lib.panel import Inputs, month_ends
@@ -39,12 +39,21 @@ from ..lib.windows import Grid
 from ..tuning import load_candidates
 
 # %% ../../nbs/app/rank.ipynb #6bb95856
+_CHANGEABLE = (*READING_SETTINGS, "corrections", "extra_inputs")
+
+
 def read_new_inputs(
     run: Run, data: Path, factors: Path | None = None, overrides: dict[str, str] | None = None
 ) -> Inputs:
     """New prices, and perhaps factors, under the run's reading settings."""
     stored = run.stored_settings()
     overrides = overrides or {}
+    load_settings(**overrides)  # an unknown name gets its usual message
+    if fixed := [key for key in overrides if key not in _CHANGEABLE]:
+        raise InputError(
+            f"rank cannot change {fixed[0]}: the networks were trained with the run's own. "
+            f"Here --set takes {', '.join(_CHANGEABLE)}."
+        )
     values = stored.model_dump(exclude={"profile"}) | dict.fromkeys(SOURCES)
     if stored.extra_inputs and load_extra_names(run) and "extra_inputs" not in overrides:
         if not stored.extra_inputs.exists():

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from .errors import InputError
+from .machine import show_progress
 from .panel import Inputs, month_ends, trading_days
 
 # %% ../../nbs/lib/lookahead.ipynb #be26f273
@@ -230,7 +230,7 @@ def find_leaks(
     trials = [(day, treatment) for day in cuts for treatment in treatments]
     calendar = trading_days(inputs.panel)
     leaks = []
-    with tqdm(total=len(trials) + 1, desc="Look-ahead audit", unit="pass", leave=False) as progress:
+    with show_progress(None, "Look-ahead audit", total=len(trials) + 1, unit="pass") as progress:
         original = signals(inputs)
         for day, treatment in trials:
             progress.update()

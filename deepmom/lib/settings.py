@@ -85,6 +85,10 @@ class Settings(BaseModel):
     prices: Literal["quoted", "adjusted"] | None
     delisting_return: Annotated[float, Field(ge=-1, le=0)]
 
+    clean: Literal["auto", "on", "off"]
+    exclude: Annotated[tuple[str, ...], BeforeValidator(_items)]
+    min_price: Annotated[float, Field(ge=0)]
+
     train_start: Month | None
     train_end: Month | None
     validation_end: Month | None
@@ -108,12 +112,15 @@ class Settings(BaseModel):
     boosting_trials: PositiveInt
     refit_years: PositiveInt
     refit_seeds: PositiveInt
+    retrainings: Annotated[int, Field(ge=3)]
+    design_trials: PositiveInt
     truth_seeds: PositiveInt
     truth_trials: PositiveInt
     truth_stocks: Annotated[int, Field(ge=20)]
     truth_years: Annotated[int, Field(ge=10)]
 
     factor_model_months: Annotated[int, Field(ge=12)]
+    factor_model_stocks: Annotated[int, Field(ge=10)] | None
     pairwise_every: Annotated[PositiveInt, Field(le=252)]
     pairwise_leg: PositiveInt
     pairwise_pairs: Annotated[int, Field(ge=1000)]

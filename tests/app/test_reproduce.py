@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from deepmom.app import paper, runner
+from deepmom.app import kernels, paper, runner
 from deepmom.app.cli import main
 from deepmom.app.paper import CHAPTERS
 from deepmom.app.publish import publish
@@ -21,7 +21,7 @@ from deepmom.features import FEATURES, load_sample
 from deepmom.lib.errors import InputError
 from deepmom.lib.files import PROJECT, hash_path
 from deepmom.lib.runs import Run
-from deepmom.lib.runs.chapters import is_current, read_receipt
+from deepmom.lib.runs.receipts import finished_chapters, read_receipt
 from deepmom.lib.settings import load_settings
 
 pytestmark = pytest.mark.xdist_group("run")
@@ -54,7 +54,7 @@ def copy(run, tmp_path):
 
 
 def test_every_chapter_runs_and_every_exhibit_reaches_the_pdf(run):
-    assert [read_receipt(run, name)["needs"] for name in CHAPTERS] == [""] * 13
+    assert [read_receipt(run, name)["needs"] for name in CHAPTERS] == [""] * len(CHAPTERS)
     assert run.source("paper/paper.pdf").read_bytes().startswith(b"%PDF")
     log = run.source("paper/build/main.log").read_text(errors="replace")
     assert "undefined" not in log
@@ -120,12 +120,11 @@ def test_the_saved_keras_models_give_the_stored_predictions(run):
 
 
 def test_a_rerun_skips_everything_and_a_setting_reruns_only_its_readers(copy):
-    assert (
-        deepmom("reproduce", "--profile", "tiny", "--out", copy.folder).stderr.count("unchanged")
-        == 13
-    )
+    assert deepmom("reproduce", "--profile", "tiny", "--out", copy.folder).stderr.count(
+        "unchanged"
+    ) == len(CHAPTERS)
     copy.start(load_settings("tiny", ensemble_steps=3))
-    assert [is_current(copy, name) for name in CHAPTERS[:4]] == [True, True, True, False]
+    assert list(finished_chapters(copy, CHAPTERS[:8])) == CHAPTERS[:3]
 
 
 def test_a_later_chapter_that_another_release_ran_is_left_out_of_the_paper(copy):
@@ -168,20 +167,18 @@ def test_bad_input_gives_one_message_and_leaves_the_run_whole(copy, words, messa
 
 
 def test_a_failing_chapter_names_itself_and_its_cause(copy, tmp_path, monkeypatch):
-    notebook = json.loads((PROJECT / "nbs" / "05_results.ipynb").read_text())
+    notebook = json.loads((PROJECT / "nbs" / "02_features.ipynb").read_text())
     notebook["cells"] = [
         cell | {"source": "1 / 0"} for cell in notebook["cells"] if cell["metadata"].get("tags")
     ]
     (tmp_path / "nbs").mkdir()
-    (tmp_path / "nbs" / "05_results.ipynb").write_text(json.dumps(notebook))
-    monkeypatch.setattr(runner, "PROJECT", tmp_path)
-    before = hash_path(copy.folder / "data"), hash_path(copy.folder / "nbs" / "05_results.ipynb")
-    with pytest.raises(InputError, match="05_results failed with ZeroDivisionError"):
-        runner.execute_chapter(copy, "05_results", {})
-    assert (
-        hash_path(copy.folder / "data"),
-        hash_path(copy.folder / "nbs" / "05_results.ipynb"),
-    ) == before
+    (tmp_path / "nbs" / "02_features.ipynb").write_text(json.dumps(notebook))
+    monkeypatch.setattr(kernels, "PROJECT", tmp_path)
+    before = hash_path(copy.folder / "data"), hash_path(copy.folder / "paper")
+    result = deepmom("reproduce", "--out", copy.folder, "--set", "clip=4")
+    assert "02_features failed with ZeroDivisionError" in result.stderr
+    assert copy.has("nbs/02_features.failed.ipynb")
+    assert (hash_path(copy.folder / "data"), hash_path(copy.folder / "paper")) == before
 
 
 def test_a_folder_is_refused_while_in_use_or_if_it_is_not_a_run(copy, tmp_path):
@@ -194,7 +191,45 @@ def test_a_folder_is_refused_while_in_use_or_if_it_is_not_a_run(copy, tmp_path):
 def test_results_from_other_settings_never_reach_a_paper(copy):
     copy.start(load_settings("tiny", ensemble_steps=3))
     with pytest.raises(InputError, match="04_ensemble has not finished"):
-        paper.build_paper(copy)
+        publish(copy)
+
+
+def test_a_stale_chapter_takes_its_readers_with_it_and_no_reference_dangles(copy):
+    deepmom(
+        "reproduce", "--out", copy.folder, "--until", "interpretability", "--set", "refit_years=2"
+    )
+    left = {name[:2] for name in CHAPTERS if copy.has(f"receipts/{name}.json")}
+    assert left >= {"06", "09"}
+    assert not left & {"07", "08"}
+    assert copy.stored_settings().refit_years == 2
+    assert not copy.has("data/baseline_returns.csv")
+    assert "robustness" not in copy.source("paper/numbers.tex").read_text()
+
+
+def test_an_undefined_reference_fails_the_build(tmp_path):
+    text = r"\documentclass{article}\begin{document}See \ref{nowhere}.\end{document}"
+    (tmp_path / "main.tex").write_text(text)
+    with pytest.raises(InputError, match="nowhere' on page 1 undefined"):
+        paper._typeset(tmp_path)
+
+
+def test_every_kind_of_file_is_made_again_after_it_is_cut_short(copy, tmp_path):
+    patterns = [
+        *("manifest.json", "receipts/05*", "nbs/04*", "data/features.parquet", "data/trials.csv"),
+        *("models/*.npz", "models/*.keras", "search/*/*1.json", "search/*/*.npz", "figures/data*"),
+        *("paper/tables/priors.tex", "paper/numbers.tex", "paper/build/main.pdf", "paper/main.tex"),
+    ]
+    paths = [min(copy.folder.glob(pattern)) for pattern in patterns]
+    sizes = [path.stat().st_size for path in paths]
+    scorecard = copy.read("data/scorecard.csv")
+    for path in paths:
+        path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(InputError, match=r"damaged.*deepmom reproduce --out '"):
+        publish(Run(shutil.copytree(copy.folder, tmp_path / "a copy")))
+    assert deepmom("reproduce", "--out", copy.folder).exit_code == 0
+    assert [path.stat().st_size for path in paths] == pytest.approx(sizes, rel=0.1)
+    assert copy.read("data/scorecard.csv").equals(scorecard)
+    assert hash_path(copy.source("paper/paper.pdf")) == hash_path(paths[-2])
 
 
 def test_plain_papermill_runs_a_chapter_and_refuses_other_parameters(copy, tmp_path):
@@ -248,6 +283,11 @@ def test_rank_refuses_a_month_that_the_run_was_trained_on(run, tmp_path):
     )
 
 
+def test_rank_refuses_a_setting_that_it_would_ignore(run):
+    result = deepmom("rank", run.folder, "--data", "new.csv", "--set", "universe_size=10")
+    assert "rank cannot change universe_size" in result.stderr
+
+
 def test_the_audit_passes_every_study(run):
     result = deepmom("audit", run.folder, "--cuts", "1")
     assert result.exit_code == 0, result.stderr
@@ -260,6 +300,9 @@ def test_publish_fills_a_checkout_without_local_paths(copy, tmp_path):
     shutil.copytree(PROJECT / "nbs", repository / "nbs")
     (repository / "pyproject.toml").touch()
     files = publish(copy, repository)
+    copy.source("nbs/05_results.ipynb").write_text('{"cells": [')
+    with pytest.raises(InputError, match=r"05_results\.ipynb is missing or damaged"):
+        publish(copy, repository)
     assert {
         "paper/paper.pdf",
         "paper/numbers.tex",

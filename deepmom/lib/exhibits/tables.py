@@ -7,6 +7,7 @@ __all__ = ['Formats', 'escape', 'to_csv', 'format_table', 'has_labels', 'to_late
 
 # %% ../../../nbs/lib/exhibits/tables.ipynb #7c79a1f4
 import re
+import unicodedata
 from collections.abc import Hashable, Mapping
 from itertools import groupby
 from typing import Any
@@ -17,16 +18,17 @@ from pylatexenc.latexencode import UnicodeToLatexEncoder
 from .phrases import format_number
 
 # %% ../../../nbs/lib/exhibits/tables.ipynb #fa491a52
-_ENCODER = UnicodeToLatexEncoder(unknown_char_policy="replace", unknown_char_warning=False)
+_ENCODER = UnicodeToLatexEncoder()
 _NO_GLYPH = re.compile(
-    "[^ -~\u00a1-\u00ff\u0141\u0142\u0152\u0153"
-    "\u0160\u0161\u017d\u017e\u2013\u2014\u2018\u2019\u201c\u201d]"
+    "[^ -~\u00a1-\u00b7\u00b9-\u0148\u014a-\u017e"  # the Latin alphabets of Europe
+    "\u2013\u2014\u2018-\u201a\u201c-\u201e\u2026\u20ac\u2122]"  # dashes, quotes and the euro
 )
 
 
 def escape(text: object) -> str:
     """Any text as LaTeX that prints it, with a true minus before a number."""
-    latex = _ENCODER.unicode_to_latex(_NO_GLYPH.sub("?", " ".join(str(text).split())))
+    plain = unicodedata.normalize("NFC", " ".join(str(text).split()))
+    latex = _ENCODER.unicode_to_latex(_NO_GLYPH.sub(lambda c: f"(U+{ord(c[0]):04X})", plain))
     latex = re.sub(r"(?<![^\s\[(])-(?=\.?\d)", r"\\textminus{}", latex)
     return re.sub("-(?=-)", "-{}", latex)  # two hyphens would print as a dash
 

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier, is_regressor
-from tqdm import tqdm
 
 from ..errors import InputError
 from .schedule import Schedule, month_numbers
+from ..machine import show_progress
 from ..samples import Sample
 
 # %% ../../../nbs/lib/learning/walk_forward.ipynb #4eac7646
@@ -162,7 +162,7 @@ def walk_forward(
 
     score = np.full(len(sample), np.nan)
     folds = schedule.folds(first, every)
-    for fold in tqdm(folds, "Walking forward", unit="fit", delay=2, leave=False):
+    for fold in show_progress(folds, "Walking forward", unit="fit"):
         served = fold.served(formed)
         if len(served):
             x = _inputs(sample, fold.training)

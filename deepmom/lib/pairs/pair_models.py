@@ -9,9 +9,9 @@ __all__ = ['QUARTER', 'NETWORK', 'PairModel', 'fit_models', 'model_on']
 from dataclasses import dataclass
 
 import numpy as np
-from tqdm import tqdm
 
 from ..learning.schedule import Fold, Schedule
+from ..machine import show_progress
 from ..networks import Examples, Fit, Network
 from . import sample_pairs
 from ..panel import YEAR
@@ -90,7 +90,7 @@ def fit_models(
         seed = settings.seed + fold.start
         return Job(NETWORK, training, validation, task="rank", seed=seed, **options)
 
-    jobs = tqdm(map(make_job, folds, columns), "Pair models", len(folds), delay=2, leave=False)
+    jobs = show_progress(map(make_job, folds, columns), "Pair models", total=len(folds))
     return [
         PairModel(fold.start, used, fits)
         for fold, used, fits in zip(folds, columns, train_many(jobs), strict=True)

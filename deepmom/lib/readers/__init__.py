@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from ..errors import InputError, suggest
+from ..machine import show_progress
 from ..panel import COLUMNS
 from .cells import return_scale
 from .columns import Renames, find_columns, name_some, squash
@@ -199,7 +199,7 @@ def _gather(tables: list[Table], crsp: CrspReader, layouts: list[Layout], rows: 
         for table in tables
     ]
     require_memory(sum(count for count, _ in sizes), max((width for _, width in sizes), default=0))
-    for each in tqdm([*tables, *layouts], "Reading", unit="file", delay=10, leave=False):
+    for each in show_progress([*tables, *layouts], "Reading", unit="file"):
         if isinstance(each, Layout):
             add_table(rows, each)
         else:
@@ -272,7 +272,7 @@ def read_panel(source: Source, settings: Settings | None = None) -> pd.DataFrame
     is_whole = len(groups) == 1
     parts = [
         _read_part(name, tables, list(notes), settings, is_whole)
-        for name, tables in tqdm(groups.items(), "Sources", delay=10, leave=False, disable=is_whole)
+        for name, tables in show_progress(groups.items(), None if is_whole else "Sources")
     ]
     panel = parts[0].panel if is_whole else join_panels(parts)
     if not is_whole and panel["ret"].isna().all():

@@ -17,10 +17,10 @@ from urllib.parse import urlsplit
 
 import pandas as pd
 import requests
-from tqdm import tqdm
 
 from ..errors import InputError
 from ..files import atomic
+from ..machine import show_progress
 from .cells import tidy_words
 from .columns import squash
 from .french import read_factors
@@ -39,7 +39,7 @@ class _RateLimited(Exception):
 def _fetch_each(names: Iterable[str], fetch: Callable[[str], None]) -> dict[str, str]:
     """Call `fetch` for each name, and give the reason for each that never succeeded."""
     failed = dict.fromkeys(names, "not tried, as the server was refusing requests")
-    with tqdm(total=len(failed), unit="file") as progress:
+    with show_progress(None, "Downloading", total=len(failed), unit="file") as progress:
         for pause in (0, *_PAUSES):
             if failed and pause:
                 progress.set_postfix_str(f"trying {len(failed)} again in {pause} s")

@@ -8,36 +8,25 @@ __all__ = ['require_memory', 'Origin', 'Rows']
 # %% ../../../nbs/lib/readers/rows.ipynb #af2972a3
 from bisect import bisect_right
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 import pyarrow as pa
 
 from ..errors import InputError
+from ..machine import describe_lack_of_memory, process_memory
 from ..panel import day_numbers
 from .cells import Vocabulary, bad_date, parse_dates, parse_ids
 from .columns import name_some
 
 # %% ../../../nbs/lib/readers/rows.ipynb #77a2a75f
-@cache
-def _machine_memory() -> int:
-    """The bytes of memory that this machine has, or that its container or batch job is allowed."""
-    limit = Path("/sys/fs/cgroup/memory.max")
-    allowed = limit.read_text().strip() if limit.exists() else "max"
-    return min(psutil.virtual_memory().total, 2**62 if allowed == "max" else int(allowed))
-
-
 def require_memory(rows: int, numbers: int) -> None:
     """Refuse a panel of this many rows and numeric columns if it cannot fit."""
     needed = rows * (8 * numbers + 50)
-    if needed > _machine_memory():
+    if needed > process_memory():
         raise InputError(
-            f"About {rows:,} rows of {numbers} numbers need {needed / 1e9:.1f} GB of memory, and "
-            f"this machine has {_machine_memory() / 1e9:.1f} GB. Give fewer years or stocks, leave "
-            "columns out with --set columns=open:,high:,low: or use a larger machine."
+            f"About {rows:,} rows of {numbers} numbers need {needed / 1e9:.1f} GB of memory. "
+            f"{describe_lack_of_memory()}"
         )
 
 # %% ../../../nbs/lib/readers/rows.ipynb #2c496abd

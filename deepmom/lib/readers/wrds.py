@@ -18,6 +18,7 @@ from tqdm import tqdm
 
 from ..errors import InputError
 from ..files import atomic, write_text
+from ..machine import show_progress
 from .crsp import CIZ_CODES
 from .source_files import UNFINISHED
 
@@ -117,7 +118,7 @@ def _download(
                     "Try again later, or ask WRDS about your subscription."
                 )
             _save(rows, path, str(last))
-    for year in tqdm(sorted(years), "CRSP", unit="year"):
+    for year in show_progress(sorted(years), "CRSP", unit="year"):
         path = folder / f"{spec.daily}_{year}.parquet"
         if _vintage(path) != str(last):
             in_year = f"{spec.date} between '{year}-01-01' and '{year}-12-31'"

@@ -16,6 +16,7 @@ from tqdm import tqdm
 
 from ..errors import InputError
 from ..files import hash_text
+from ..machine import show_progress
 from ..networks import TRAINER_VERSION, Examples, Fit
 from .priors import PRIORS, Point, grid_points, to_network
 from .trial_log import Trial, TrialLog, open_log
@@ -149,12 +150,9 @@ def run_search(
     job = partial(trial_job, training, validation, protocol)
     with open_log(folder / search_key(training, validation, protocol), trials, candidates) as log:
         if len(log.trials) < trials:
-            with tqdm(
-                desc="Trials",
-                total=trials,
-                initial=len(log.trials),
-                smoothing=0,
-                disable=not progress,
+            title = "Trials" if progress else None
+            with show_progress(
+                None, title, total=trials, initial=len(log.trials), smoothing=0
             ) as bar:
                 _run_trials(log, trials, protocol, job, bar)
         if not log.leaders():

@@ -15,9 +15,9 @@ from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from tqdm import tqdm
 
 from ..errors import InputError
+from ..machine import show_progress
 from ..networks import TRAINER_VERSION, Examples, Fit, Network, Task
 from .cluster import ClusterWorkers
 from .local import LocalWorkers
@@ -151,7 +151,7 @@ def train_many(jobs: Iterable[Job], description: str | None = None) -> list[list
     """
     finished = []
     with Pool() as pool:
-        for number, job in enumerate(tqdm(jobs, description, disable=description is None)):
+        for number, job in enumerate(show_progress(jobs, description)):
             pool.submit(number, job)
             while pool.is_full():
                 finished.append(pool.collect())

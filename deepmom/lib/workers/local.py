@@ -21,6 +21,7 @@ import psutil
 from joblib.externals import loky
 
 from ..errors import InputError
+from ..machine import job_memory
 
 # %% ../../../nbs/lib/workers/local.ipynb #3315bc11
 _WORKER_MEMORY = 2 * 10**9  # bytes
@@ -30,7 +31,7 @@ def count_workers() -> int:
     """`DEEPMOM_WORKERS`, or else one for each usable core, as far as memory allows."""
     given = os.environ.get("DEEPMOM_WORKERS", "").strip()
     if not given:
-        return max(1, min(loky.cpu_count(), psutil.virtual_memory().total // _WORKER_MEMORY))
+        return max(1, min(loky.cpu_count(), job_memory() // _WORKER_MEMORY))
     if not (given.isdecimal() and int(given) > 0):
         raise InputError(
             f"DEEPMOM_WORKERS is {given}, but the number of workers must be 1 or more."

@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
+from ..machine import show_progress
 from .local import count_workers
 
 # %% ../../../nbs/lib/workers/threads.ipynb #97e12cc2
@@ -21,4 +21,4 @@ def map_threads(
 ) -> list[Any]:
     """`function` of each item, in order, on all the usable cores."""
     with threadpool_limits(1), ThreadPoolExecutor(count_workers()) as pool:
-        return list(tqdm(pool.map(function, items), description, len(items), delay=2, leave=False))
+        return list(show_progress(pool.map(function, items), description, total=len(items)))

@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import pandas as pd
-from tqdm import tqdm
 
 from deepmom.lib.factor_tests import (
     Evaluation,
@@ -20,6 +19,7 @@ from deepmom.lib.factor_tests import (
     summarise,
 )
 from ..factor_tests.pricing import available_models, by_month, estimate_alpha
+from ..machine import show_progress
 from ..portfolios import describe_long_short, sort_portfolios
 from ..zoo_tests import control_false_discoveries
 
@@ -46,7 +46,7 @@ def decay_table(factors: Mapping[str, Signal]) -> pd.DataFrame:
     for lag in (1, 2, 3, 6, 12):
         later[f"Month {lag}"] = monthly.forward_return(lag, skip=lag - 1)
     rows = {}
-    for name, signal in tqdm(factors.items(), "Decay"):
+    for name, signal in show_progress(factors.items(), "Decay"):
         rows[name] = {
             when: information_coefficients(signal, returns)["spearman"].mean()
             for when, returns in later.items()
@@ -79,7 +79,7 @@ def spread_table(
 ) -> pd.DataFrame:
     """Each spread's mean, IR, turnover and alphas. `rows` has `date`, `id` and `next_return`."""
     described = {}
-    for name, signal in tqdm(factors.items(), "Spreads"):
+    for name, signal in show_progress(factors.items(), "Spreads"):
         spread = by_month(results[name].spread)
         held = sort_portfolios(rows.assign(value=signal.values), "value", 5)
         own = {"IR": summarise(spread)["IR"], "Turn.": describe_long_short(held)["Turnover"]}

@@ -4,7 +4,7 @@ import subprocess
 import pandas as pd
 import pytest
 
-from deepmom.lib.exhibits.tables import to_csv, to_latex
+from deepmom.lib.exhibits.tables import escape, to_csv, to_latex
 from deepmom.lib.files import PROJECT
 
 
@@ -18,13 +18,14 @@ def test_any_text_typesets_as_text(tmp_path):
         "*",
         "a\n\nb",
         "株式会社",
-        "€ ≥ α 🙂",
+        "€ ≥ α 🙂",  # noqa: RUF001
         *every_character,
-    ]  # noqa: RUF001
+    ]
+    table = to_latex(pd.DataFrame({"50% & #1": hostile}), long=True)
     (tmp_path / "main.tex").write_text(
         "\\documentclass{article}\\def\\when#1#2#3{}\n"
         + (PROJECT / "paper" / "preamble.tex").read_text().split("% No result")[0]
-        + f"\\begin{{document}}{to_latex(pd.DataFrame({'50% & #1': hostile}), long=True)}\\end{{document}}"
+        + f"\\begin{{document}}{table}\\end{{document}}"
     )
     done = subprocess.run(
         ["pdflatex", "-halt-on-error", "main"],
@@ -33,6 +34,12 @@ def test_any_text_typesets_as_text(tmp_path):
         stdin=subprocess.DEVNULL,
     )
     assert done.returncode == 0, done.stdout[-600:]
+
+
+def test_european_letters_print_and_other_names_stay_apart():
+    assert escape("€ ČEZ İş") == r"{\texteuro} {\v{C}}EZ {\.I}{\c{s}}"
+    assert escape("C\u030cEZ") == escape("ČEZ")  # as macOS spells it in a file's name
+    assert escape("平安") == "(U+5E73)(U+5B89)" != escape("招商")
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+SUM(A1)", "-2+3", "@cmd", "-1 [1] + A1"])

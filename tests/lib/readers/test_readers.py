@@ -393,7 +393,7 @@ def test_one_stock_is_not_spliced_from_two_kinds_of_price(tmp_path):
 
 def test_data_that_cannot_fit_is_refused_before_it_is_read(tmp_path, monkeypatch):
     HISTORY.to_parquet(tmp_path / "a.parquet")
-    monkeypatch.setattr(rows, "_machine_memory", lambda: 1000)
+    monkeypatch.setattr(rows, "process_memory", lambda: 1000)
     monkeypatch.setattr(rows.Rows, "add", None)
     with pytest.raises(InputError, match=r"About 41 rows .* GB of memory"):
         read_panel(tmp_path / "a.parquet")
