@@ -1,4 +1,4 @@
-"""Every chapter through papermill at the tiny profile, and the commands that use the finished run."""
+"""Every chapter through papermill at the tiny profile, and the commands that use the run."""
 
 import io
 import json
