@@ -138,7 +138,7 @@ def build_features(
     the last month.
     """
     grid = Grid(inputs.panel)
-    market = market_returns(grid, inputs.market)
+    market = market_returns(grid, inputs.market, inputs.index)
     dates = month_ends(grid.calendar)
     history = market_history(market, dates)
     if earlier is not None:

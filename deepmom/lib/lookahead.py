@@ -66,7 +66,13 @@ def _edit_futures(inputs: Inputs, day: pd.Timestamp, edit: _Edit) -> Inputs:
 
 def truncate(inputs: Inputs, day: pd.Timestamp) -> Inputs:
     """The inputs as they stood at the close of `day`."""
-    return _edit_futures(inputs, day, lambda name, table, later: (table, ~later))
+    past = _edit_futures(inputs, day, lambda name, table, later: (table, ~later))
+    closed = {}  # a series that was closed on the day had not ended, and must not be continued
+    for name in ("market", "index"):
+        series = getattr(inputs, name)
+        if series is not None and series.index[0] < day < series.index[-1]:
+            closed[name] = series.reindex(series.index.union([day]))[:day]
+    return replace(past, **closed)
 
 # %% ../../nbs/lib/lookahead.ipynb #30a05e86
 _RETURNS = ("market", "factors", "riskfree", "index")

@@ -136,7 +136,8 @@ class Facts:
 
     @cached_property
     def _market(self) -> pd.Series:
-        return on_calendar(market_returns(self.grid, self.inputs.market), self.grid.calendar)
+        market = market_returns(self.grid, self.inputs.market, self.inputs.index)
+        return on_calendar(market, self.grid.calendar)
 
     def _market_model(self, statistic: str, grid: Grid, market: pd.Series, days: int) -> np.ndarray:
         statistics = grid.market_model(self.points, market, [days])

@@ -75,7 +75,7 @@ def excess_returns(monthly: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
 
 def _own_factors(inputs: Inputs, grid: Grid, points: Points) -> pd.DataFrame:
     months = month_earned(month_ends(grid.calendar)[:-1])
-    market = monthly_returns(market_returns(grid, inputs.market)).reindex(months)
+    market = monthly_returns(market_returns(grid, inputs.market, inputs.index)).reindex(months)
     momentum = Signal(grid, points, Facts(inputs, grid, points).momentum, monthly=True)
     winners = by_month(evaluate_signal(momentum, groups=10)[1].spread)
     return excess_returns(market.to_frame("Mkt-RF"), inputs).assign(Mom=winners)
