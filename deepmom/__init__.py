@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from deepmom.lib.learning.estimators import NetworkClassifier, NetworkRegressor
     from deepmom.lib.learning.walk_forward import walk_forward
     from deepmom.lib.lookahead import audit_dates, find_leaks
+    from deepmom.lib.portfolios.optimised import Optimised
     from deepmom.lib.portfolios.rules import Quantiles
     from deepmom.lib.risk_model import FactorModel
     from deepmom.lib.runs import Run
@@ -36,6 +37,7 @@ _HOMES = {
     "NetworkRegressor": "lib.learning.estimators",
     "walk_forward": "lib.learning.walk_forward",
     "Quantiles": "lib.portfolios.rules",
+    "Optimised": "lib.portfolios.optimised",
     "backtest": "lib.backtest",
     "tear_sheet": "app.tear_sheet",
     "save_tear_sheet": "app.tear_sheet_pages",
