@@ -115,7 +115,7 @@ class _Dual:
 
 # %% ../../../nbs/lib/portfolios/solver.ipynb #098d57fc
 _TOLERANCE = 1e-11
-_RUNAWAY_PRICE = 1e6
+_USUAL_STEPS = 8
 _MAX_STEPS = 500
 
 
@@ -132,7 +132,7 @@ def _search_line(dual: _Dual, start: _Point, step: np.ndarray) -> _Point:
             break
         if slope > 0 and point.value >= start.value + 1e-4 * length * descent:
             too_long = length
-        elif slope < 0.9 * descent and abs(point.prices).max() < _RUNAWAY_PRICE:
+        elif slope < 0.9 * descent and length < 1e6:
             too_short = length
         else:
             break
@@ -140,14 +140,22 @@ def _search_line(dual: _Dual, start: _Point, step: np.ndarray) -> _Point:
     return point
 
 
+def _proves_infeasible(problem: Problem, prices: np.ndarray) -> bool:
+    """Farkas's test, at the prices of the constraints."""
+    charge = problem.constraints @ prices
+    cheapest = np.where(charge > 0, problem.lower, np.where(charge < 0, problem.upper, 0))
+    return charge @ cheapest - problem.targets @ prices > _TOLERANCE * abs(prices).max()
+
+
 def solve(problem: Problem) -> np.ndarray | None:
     """The best weights, or `None` if no weights meet the constraints."""
     dual = _Dual(problem)
+    factors = problem.loadings.shape[1]
     point = dual.at(np.zeros(len(dual.targets)))
-    for _ in range(_MAX_STEPS):
+    for steps in range(_MAX_STEPS):
         if point.error < _TOLERANCE:
             return np.where(abs(point.weights) < 1e-14, 0.0, point.weights)
-        if abs(point.prices).max() >= _RUNAWAY_PRICE:
+        if steps >= _USUAL_STEPS and _proves_infeasible(problem, point.prices[factors:]):
             return None
         point = _search_line(dual, point, dual.newton_step(point))
     raise ArithmeticError(f"The weights did not converge: {point.error:.1e} remains.")
