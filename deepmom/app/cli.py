@@ -150,10 +150,12 @@ def audit(run: Path, chapters: tuple[str, ...], cuts: int, rows: int) -> None:
     earlier moved.
     """
     from deepmom.app.audit import audit_run
-    from deepmom.app.runner import CHAPTERS, find_chapter
+    from deepmom.app.paper import CHAPTERS, record_audit
+    from deepmom.app.runner import find_chapter
     from deepmom.lib.runs import Run
 
-    found = audit_run(Run(run), [find_chapter(name) for name in chapters] or CHAPTERS, cuts, rows)
+    names = [find_chapter(name) for name in chapters] or CHAPTERS
+    found = audit_run(Run(run), names, cuts, rows)
     if found.note:
         click.echo(found.note)
     click.echo("Cut at " + ", ".join(f"{day:%Y-%m-%d}" for day in found.cuts))
@@ -162,6 +164,20 @@ def audit(run: Path, chapters: tuple[str, ...], cuts: int, rows: int) -> None:
         click.echo(
             f"{'LEAK' if moved else 'ok  ' if values else 'none'}  {table}: {values:,} values"
         )
+    covered = sorted({table.split(",")[0] for table in found.compared})
+    numbers: dict[str, str | int] = {
+        "audit_chapters": ", ".join(name[:2] for name in covered),
+        "audit_cuts": ", ".join(f"{day:%Y-%m-%d}" for day in found.cuts),
+        "audit_tables": sum(values > 0 for values in found.compared.values()),
+        "audit_values": f"{sum(found.compared.values()):,}",
+        "audit_leaks": len({(leak.table, leak.column) for leak in found.leaks}),
+        "audit_first_leak": str(found.leaks[0]) if found.leaks else "",
+        "audit_thinned": int(bool(found.note)),
+    }
+    try:
+        click.echo(f"The result is in {record_audit(Run(run), covered, numbers)}", err=True)
+    except InputError as obstacle:
+        click.echo(f"The result is not in the paper. {obstacle}", err=True)
     if found.leaks:
         raise InputError("\n".join(["The past moved with the future.", *found.examples()]))
     click.echo("No look-ahead found.")

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['CHAPTERS', 'MAIN_STUDY', 'ENGINES', 'require_chapters', 'write_scorecard', 'merge_numbers', 'to_macros',
-           'find_engine', 'build_paper']
+           'record_audit', 'find_engine', 'build_paper']
 
 # %% ../../nbs/app/paper.ipynb #004a741a
 import os
@@ -29,7 +29,7 @@ from deepmom.lib.runs.drafts import (
     list_paper_files,
     share_files,
 )
-from ..lib.runs.receipts import Receipt, finished_chapters, is_intact, read_receipt
+from ..lib.runs.receipts import Receipt, finished_chapters, hash_code, is_intact, read_receipt
 
 # %% ../../nbs/app/paper.ipynb #0e6c565a
 CHAPTERS = sorted(path.stem for path in (PROJECT / "nbs").glob("[0-9][0-9]_*.ipynb"))
@@ -99,6 +99,27 @@ def to_macros(numbers: dict[str, str | int]) -> str:
     lines = [rf"\result{{{key}}}{{{escape(value)}}}" for key, value in shown.items()]
     return "\n".join(["% Written by deepmom from a run's results. Do not edit.", *lines, ""])
 
+# %% ../../nbs/app/paper.ipynb #a311fa27
+def _read_audit(run: Run | None, receipts: dict[str, Receipt]) -> Receipt | None:
+    audit = read_receipt(run, "audit") if run else None
+    bases = {name: receipt["basis"] for name, receipt in receipts.items()}
+    if audit and all(bases.get(name) == basis for name, basis in audit["bases"].items()):
+        return audit
+    return None
+
+
+def record_audit(run: Run, chapters: Sequence[str], numbers: dict[str, str | int]) -> Path:
+    """Put the result of auditing these chapters into the run's paper, and return the PDF's path."""
+    require_chapters(run, MAIN_STUDY)
+    with claim_folder(run.folder):
+        receipts = finished_chapters(run, CHAPTERS)
+        if any(receipt["basis"]["code"] != hash_code([name]) for name, receipt in receipts.items()):
+            raise InputError(f"Other code made the run's results. {run.advise()}")
+        audited = [name for name in receipts if name in (*MAIN_STUDY[:2], *chapters)]
+        bases = {name: receipts[name]["basis"] for name in audited}
+        run.write("receipts/audit.json", {"bases": bases, "numbers": numbers})
+        return build_paper(run, receipts, earlier=run)
+
 # %% ../../nbs/app/paper.ipynb #34ce849b
 _BUILT = ("paper/build/", "paper/paper.pdf")
 ENGINES = {
@@ -144,7 +165,7 @@ def _typeset(folder: Path) -> Path:
     return log.with_suffix(".pdf")
 
 
-def _write_sources(run: Run, receipts: dict[str, Receipt]) -> str:
+def _write_sources(run: Run, receipts: dict[str, Receipt], audit: Receipt | None) -> str:
     """Write all that the PDF is built from, and return a hash of it."""
     settings = run.stored_settings()
     numbers = merge_numbers(receipts) | write_scorecard(run, receipts)
@@ -156,6 +177,12 @@ def _write_sources(run: Run, receipts: dict[str, Receipt]) -> str:
         "full_protocol": int(settings.trials >= 725 and settings.fits >= 5),
         "data_statement": settings.data_statement or "",
     }
+    numbers["audited"] = int(audit is not None)
+    if audit:
+        numbers |= audit["numbers"]
+        run.write("receipts/audit.json", audit)
+    else:
+        (run.folder / "receipts" / "audit.json").unlink(missing_ok=True)
     write_text(run.target("paper/numbers.tex"), to_macros(numbers))
     sources = [path for glob in PAPER_SOURCES for path in sorted((PROJECT / "paper").glob(glob))]
     for source in sources:
@@ -167,9 +194,9 @@ def _write_sources(run: Run, receipts: dict[str, Receipt]) -> str:
 def build_paper(run: Run, receipts: dict[str, Receipt], earlier: Run | None = None) -> Path:
     """Write the scorecard and the PDF of these chapters, and return the PDF's path.
 
-    If the run `earlier` holds an intact PDF of the same sources, that one is taken.
+    The run `earlier` supplies its audit, and its PDF if that is intact and of the same sources.
     """
-    basis = _write_sources(run, receipts)
+    basis = _write_sources(run, receipts, _read_audit(earlier, receipts))
     receipt = read_receipt(earlier, "paper") if earlier else None
     if earlier and receipt and receipt["basis"] == basis and is_intact(earlier, receipt["writes"]):
         share_files(earlier, run, receipt["writes"])

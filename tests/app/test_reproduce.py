@@ -288,11 +288,12 @@ def test_rank_refuses_a_setting_that_it_would_ignore(run):
     assert "rank cannot change universe_size" in result.stderr
 
 
-def test_the_audit_passes_every_study(run):
-    result = deepmom("audit", run.folder, "--cuts", "1")
+def test_the_audit_passes_every_study_and_the_paper_says_so(copy):
+    result = deepmom("audit", copy.folder, "--cuts", "1")
     assert result.exit_code == 0, result.stderr
     audited = {line.split()[1][:2] for line in result.stdout.splitlines() if line.startswith("ok")}
     assert audited >= {"02", "04", "07", "10", "11", "12", "13"}
+    assert r"\result{audit_leaks}{0}" in copy.source("paper/numbers.tex").read_text()
 
 
 def test_publish_fills_a_checkout_without_local_paths(copy, tmp_path):

@@ -46,7 +46,7 @@ class World:
         for module in (runner, paper):
             patch.setattr(module, "CHAPTERS", NAMES)
             patch.setattr(module, "MAIN_STUDY", NAMES[:3])
-        for module in (runner, receipts):
+        for module in (runner, receipts, paper):
             patch.setattr(module, "hash_code", lambda names: self.release)
         patch.setattr(paper, "PROJECT", folder)
         patch.setattr(paper, "_typeset", self.typeset)
@@ -218,6 +218,15 @@ def test_a_chapter_is_stale_when_one_that_it_reads_is(world):
     world.reproduce("--until", "interpretability", "--set", "refit_years=2")
     in_the_paper = (world.folder / "run" / "data" / "scorecard.csv").read_text().split()
     assert in_the_paper == [*NAMES[:3], "09_known_truth"]
+
+
+def test_an_audit_stays_in_the_paper_until_what_it_tested_changes(world):
+    pdf = paper.record_audit(Run(world.folder / "run"), ["07_baselines"], {"audit_leaks": 0})
+    world.reproduce("--set", "truth_seeds=3")
+    assert "audit_leaks" in pdf.read_text()
+    world.reproduce("--set", "refit_years=2")
+    assert r"\result{audited}{0}" in pdf.read_text()
+    assert "receipts/audit.json" not in world.results()
 
 
 @pytest.mark.parametrize("size", [None, 0, 0.5], ids=["deleted", "emptied", "cut"])

@@ -40,6 +40,7 @@ _PAPER_FILES = (
     "paper/tables/verdicts.*",
     "data/scorecard.csv",
     "receipts/paper.json",
+    "receipts/audit.json",
 )
 
 
@@ -59,7 +60,7 @@ def list_paper_files(run: Run) -> list[str]:
 def _list_own_files(run: Run) -> list[str]:
     if not run.exists():
         return []
-    files = list(run.manifest().get("files", []))
+    files = [*run.manifest().get("files", []), "receipts/audit.json"]
     for receipt in sorted(run.folder.glob("receipts/[0-9]*.json")):
         files += list_chapter_files(run, receipt.stem)
     if "files" not in run.manifest():
