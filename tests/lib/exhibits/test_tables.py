@@ -37,7 +37,7 @@ def test_any_text_typesets_as_text(tmp_path):
 
 
 def test_european_letters_print_and_other_names_stay_apart():
-    assert escape("€ ČEZ İş") == r"{\texteuro} {\v{C}}EZ {\.I}{\c{s}}"
+    assert escape("€ ČEZ İş") == r"{\texteuro} \v{C}EZ \.I\c{s}"
     assert escape("C\u030cEZ") == escape("ČEZ")  # as macOS spells it in a file's name
     assert escape("平安") == "(U+5E73)(U+5B89)" != escape("招商")
 
