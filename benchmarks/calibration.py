@@ -16,7 +16,8 @@ import pandas as pd
 from deepmom.lib import statistics as st
 from deepmom.lib.factor_tests.pricing import joint_test
 
-CASES = [(24, 0), (60, 0), (162, 0), (340, 0), (88, 11), (162, 11), (162, 12), (340, 12)]
+MONTHS = [24, 60, 162, 340]
+OVERLAPPING = [(88, 11), (162, 11), (162, 12), (340, 12)]  # months, and their overlap
 NOISES = ["gaussian", "fat-tailed", "clustered"]
 FACTORS = 6
 LOADING = 0.25
@@ -46,6 +47,7 @@ def make_series(noise: np.ndarray) -> list[np.ndarray]:
     return [noise[0] + 0.25, related + 0.25, noise[1], spanned, *factors]
 
 
+NOT_WITH_OVERLAP = ["Skewness", "Difference in skewness", "Adjusted R²"]
 EXPLAINED = FACTORS * LOADING**2
 STATISTICS: dict[str, tuple[float, Callable]] = {  # the truth, and the library's statistic
     "Sharpe ratio": (0.25 * np.sqrt(12), lambda a, *_: st.sharpe_ratio(a)),
@@ -123,6 +125,8 @@ def interval_errors(noise: np.ndarray, overlap: int) -> Iterator[tuple[str, np.n
         picks = st.draw_blocks(months, DRAWS, seed, overlap)
         counts = np.array([np.ones(months), *(np.bincount(row, minlength=months) for row in picks)])
         for name, values in weighted_statistics(series, counts / months).items():
+            if overlap and name in NOT_WITH_OVERLAP:
+                continue
             truth, statistic = STATISTICS[name]
             low, high = st.interval_ends(values[:, 0], values[:, 1:], critical)
             if seed == 0:
@@ -142,12 +146,6 @@ def wald(estimates: np.ndarray, influence: np.ndarray, overlap: int) -> np.ndarr
     return (estimates[:, None] @ np.linalg.solve(covariance, estimates[..., None]))[:, 0, 0]
 
 
-def wald_of_means(values: np.ndarray, overlap: int) -> np.ndarray:
-    """The Wald statistic of means of zero. `values` is by sample, month and series."""
-    means = values.mean(axis=1)
-    return wald(means, (values - means[:, None]) / values.shape[1], overlap)
-
-
 def rejections(noise: np.ndarray, overlap: int) -> Iterator[tuple[str, np.ndarray]]:
     """For each Newey-West test, whether it rejects the truth in each sample."""
     months = noise.shape[-1]
@@ -156,7 +154,8 @@ def rejections(noise: np.ndarray, overlap: int) -> Iterator[tuple[str, np.ndarra
     factors = noise[3:].transpose(1, 2, 0) + 0.15
     first = pd.Series(returns[0, :, 0])
 
-    squared_t = wald_of_means(returns[..., :1], overlap)
+    means = returns[..., :1].mean(axis=1)
+    squared_t = wald(means, (returns[..., :1] - means[:, None]) / months, overlap)
     assert np.isclose(squared_t[0], st.t_statistic(first, overlap) ** 2)
     yield "Mean: interval and t-test", squared_t > st.critical_value(months, overlap) ** 2
     yield "Mean: t beyond 1.96 (not used)", squared_t > st.CRITICAL**2
@@ -179,10 +178,11 @@ def rejections(noise: np.ndarray, overlap: int) -> Iterator[tuple[str, np.ndarra
     assert np.isclose(joint[0], joint_test(pd.DataFrame(returns[0]), pd.DataFrame(factors[0]))[0])
     yield "Three alphas jointly", p_value(joint, regressors=FACTORS, restrictions=3) < 0.05
 
-    centred = (noise - noise.mean(axis=-1, keepdims=True)).transpose(1, 2, 0)
-    p = p_value(wald_of_means(centred[..., :1] * centred[..., 3:], overlap), restrictions=FACTORS)
-    assert np.isclose(p[0], st.uncorrelated_p_value(first, *factors[0].T))
-    yield "Uncorrelated with all factors", p < 0.05
+    by_sample = list(enumerate(noise.swapaxes(0, 1)))  # these two are called on each sample
+    p = [st.uncorrelated_p_value(own[0], *own[3:], draws=99, seed=k) for k, own in by_sample]
+    yield "Uncorrelated with all factors", np.array(p) <= 0.05
+    p = [st.rising_p_value(own.T, draws=39, seed=k) for k, own in by_sample]
+    yield "Means rise over nine portfolios", np.array(p) <= 0.05
 
 
 def error_rates(samples: int, months: int, overlap: int) -> dict[str, str]:
@@ -199,21 +199,17 @@ def error_rates(samples: int, months: int, overlap: int) -> dict[str, str]:
     return {name: " / ".join(rates) for name, rates in cells.items()}
 
 
+def print_table(columns: dict[str, dict[str, str]]) -> None:
+    """Markdown, with "none" where a sample is too short for a test."""
+    print("| |", " | ".join(columns), "|\n" + "|---" * (len(columns) + 1) + "|")
+    for name in list(columns.values())[-1]:
+        print(f"| {name} |", " | ".join(each.get(name, "none") for each in columns.values()), "|")
+    print(flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=4000, help="samples of noise in each case")
     samples = parser.parse_args().samples
-    for overlapping in (False, True):
-        columns = {
-            f"{months} months" + f", overlap {overlap}" * overlapping: error_rates(
-                samples, months, overlap
-            )
-            for months, overlap in CASES
-            if bool(overlap) == overlapping
-        }
-        print("| |", " | ".join(columns), "|\n" + "|---" * (len(columns) + 1) + "|")
-        for name in list(columns.values())[-1]:
-            print(
-                f"| {name} |", " | ".join(each.get(name, "none") for each in columns.values()), "|"
-            )
-        print(flush=True)
+    print_table({f"{months} months": error_rates(samples, months, 0) for months in MONTHS})
+    print_table({f"{t} months, overlap {h}": error_rates(samples, t, h) for t, h in OVERLAPPING})

@@ -19,12 +19,12 @@ from deepmom.ensemble import (
     Study,
     candidate_probabilities,
     fit_study,
+    monthly_losses,
     predict,
     reselect,
 )
 from .features import MARKET_FEATURES, momentum_12_1
 from .lib.errors import InputError
-from .lib.exhibits.claims import Claim, judge
 from .lib.exhibits.phrases import bracket, how_many, listing, with_interval
 from .lib.learning.boosting import Boosted, draw_trees, fit_boosting
 from .lib.learning.schedule import Schedule, month_numbers
@@ -36,7 +36,15 @@ from .lib.samples import Sample, evaluated
 from .lib.search import Protocol, trial_job
 from .lib.settings import Settings
 from .lib.signals import latest_values
-from .lib.statistics import CRITICAL, Interval, bootstrap, mean, sharpe_ratio
+from deepmom.lib.statistics import (
+    Interval,
+    bootstrap,
+    mean,
+    mean_interval,
+    p_value,
+    sharpe_ratio,
+    t_statistic,
+)
 from .lib.workers import train_many
 from .lib.workers.threads import map_threads
 from .tuning import PROTOCOL, Search
@@ -244,6 +252,10 @@ def signals(inputs: Inputs, settings: Settings) -> dict[str, pd.DataFrame]:
     return {"baselines, ablations and extensions": scores.drop(columns=["next_return", "label"])}
 
 # %% ../nbs/07_baselines.ipynb #27d3b902
+def _lead(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    return sharpe_ratio(ours) - sharpe_ratio(theirs)
+
+
 @dataclass(frozen=True)
 class _Comparison:
     """The strategies' decile long-shorts, by the names of their columns of scores."""
@@ -271,11 +283,8 @@ def _compare(scores: pd.DataFrame, draws: int) -> _Comparison:
     in_its_months = scored.groupby(earned["date"]).transform("any")
     summary["Coverage"] = scored.sum() / in_its_months.sum()
 
-    def lead(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-        return sharpe_ratio(ours) - sharpe_ratio(theirs)
-
     leads = {
-        key: bootstrap(lead, returns["network"], returns[key], draws=draws)
+        key: bootstrap(_lead, returns["network"], returns[key], draws=draws)
         for key in keys
         if key != "network"
     }
@@ -324,13 +333,36 @@ def _tabulate(comparison: _Comparison) -> pd.DataFrame:
     return pd.DataFrame(columns, keys).set_axis(pd.MultiIndex.from_tuples(map(_label, keys)))
 
 # %% ../nbs/07_baselines.ipynb #74ef61ca
+_IN_SENTENCES = {
+    "momentum": "12-1 momentum",
+    "reversal": "one-month reversal",
+    "logistic": "logistic regression",
+    "boosting": "LightGBM",
+    "no_market": "the network without the market's state",
+    "single": "the best trial alone",
+    "equal": "the mean of the candidates",
+    "refit": "the refitted ensemble",
+    "average": "the average with LightGBM",
+    "base_rate": "the base rate",
+}
+
+
+def _list_by_outcome(prefix: str, gaps: dict[str, Interval]) -> dict[str, str | int]:
+    """The names that the ensemble beats, ties with and trails, or 0 if there are none."""
+    tested = {name: gap.sign for name, gap in gaps.items() if bracket(gap)}
+    return {
+        f"{prefix}_{outcome}": listing(name for name in tested if tested[name] == sign) or 0
+        for outcome, sign in {"beats": 1, "ties": 0, "trails": -1}.items()
+    }
+
+
 def _lead_numbers(comparison: _Comparison) -> dict[str, str | int]:
     """The Sharpe ratios of our own variants, and the ensemble's leads."""
     sharpe = comparison.summary["Sharpe ratio"]
     leads = comparison.leads
     numbers: dict[str, str | int] = {
         "baselines_network_sharpe": f"{sharpe['network']:.2f}",
-        "baselines_network_earns": bool(comparison.summary.loc["network", "t"] > CRITICAL),
+        "baselines_network_earns": mean_interval(comparison.returns["network"]).sign > 0,
         "baselines_beaten": how_many(leads[key].sign > 0 for key in _in_panels("Baselines")),
     }
     for key, lead in leads.drop(comparison.rivals).items():
@@ -341,7 +373,24 @@ def _lead_numbers(comparison: _Comparison) -> dict[str, str | int]:
             f"baselines_{key}_interval": bracket(lead),
             f"baselines_{key}_tested": bracket(lead) != "",
         }
-    return numbers
+    named = {f"{_IN_SENTENCES[k]} ({sharpe[k]:z.2f})": leads[k] for k in _in_panels("Baselines")}
+    return numbers | _list_by_outcome("baselines", named)
+
+
+def _ladder_numbers(comparison: _Comparison, draws: int) -> dict[str, str | int]:
+    """Whether non-linearity and then the market's state each raise the Sharpe ratio."""
+    returns = comparison.returns
+    sharpe = comparison.summary["Sharpe ratio"]
+    first = bootstrap(_lead, returns["no_market"], returns["logistic"], draws=draws)
+    second = comparison.leads["no_market"]
+    ordered = sharpe["logistic"] < sharpe["no_market"] < sharpe["network"]
+    return {
+        "baselines_ladder": ordered and mean_interval(returns["network"]).sign > 0,
+        "baselines_first_step": with_interval(first),
+        "baselines_first_step_sign": first.sign,
+        "baselines_second_step": with_interval(second),
+        "baselines_whole_climb": with_interval(comparison.leads["logistic"]),
+    }
 
 
 def _describe_rival(comparison: _Comparison, key: str) -> str:
@@ -383,6 +432,33 @@ def _rival_numbers(comparison: _Comparison) -> dict[str, str | int]:
         "baselines_rivals_fill_page": len(comparison.summary) > _ROWS_ON_A_PAGE,
     }
 
+# %% ../nbs/07_baselines.ipynb #ccd017e5
+_FORECASTS = ["base_rate", "logistic", "boosting", *_in_panels("Ablations", "Extensions")]
+
+
+def _compare_losses(
+    scores: pd.DataFrame, share_of_ones: float
+) -> tuple[pd.DataFrame, dict[str, str | int]]:
+    """The table of Diebold-Mariano tests against the ensemble, and the paper's numbers."""
+    forecasts = scores.assign(base_rate=share_of_ones)
+    losses = {
+        key: monthly_losses(forecasts[["date", "label"]].assign(probability=forecasts[key]))
+        for key in ["network", *_FORECASTS]
+    }
+    rows = {_VARIANTS["network"][1]: {"Loss": losses["network"].mean()}}
+    gaps = {}
+    for key in _FORECASTS:
+        excess = 1e4 * (losses[key] - losses["network"])
+        t = t_statistic(excess)
+        gaps[_IN_SENTENCES[key]] = mean_interval(excess)
+        rows["Base rate" if key == "base_rate" else _VARIANTS[key][1]] = {
+            "Loss": losses[key].mean(),
+            "Excess": excess.mean(),
+            "t": t,
+            "p-value": p_value(t**2, len(excess)),
+        }
+    return pd.DataFrame(rows).T, _list_by_outcome("baselines_loss", gaps)
+
 # %% ../nbs/07_baselines.ipynb #307475cd
 def _downside(monthly: np.ndarray) -> np.ndarray:
     """The annualised root mean square of the losses."""
@@ -393,12 +469,6 @@ def _downside_rise(returns: pd.DataFrame, draws: int) -> Interval:
     """The downside deviation without the market's state, less that with it."""
     pair = returns["no_market"], returns["network"]
     return bootstrap(lambda a, b: _downside(a) - _downside(b), *pair, draws=draws)
-
-
-def _downside_claim(rise: Interval) -> Claim:
-    """The scorecard's row on the market's state."""
-    claim = "Without the market's state, downside deviation rises by"
-    return judge(claim, rise, "positive", "{:.1%}")
 
 
 def _downside_numbers(returns: pd.DataFrame, rise: Interval) -> dict[str, str | int]:

@@ -4,17 +4,18 @@
 
 # %% auto #0
 __all__ = ['Candidates', 'candidate_probabilities', 'reselect', 'Ensemble', 'select_ensemble', 'predict', 'load_weights', 'Study',
-           'fit_study', 'load_study', 'signals', 'monthly_losses', 'judge_test_loss', 'entry_claim',
-           'selection_numbers']
+           'fit_study', 'load_study', 'signals', 'monthly_losses', 'judge_test_loss', 'select_on_validation',
+           'entry_claim', 'design_table', 'selection_numbers']
 
 # %% ../nbs/04_ensemble.ipynb #cc7bb027
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from .features import load_history, load_sample, load_splits, make_sample, prepare_features
-from .lib.exhibits.claims import Claim, judge, untestable, verdict
+from .lib.exhibits.claims import Claim, untestable, verdict
+from .lib.exhibits.phrases import with_interval
 from .lib.machine import show_progress
 from .lib.networks import Fit, log_loss, predict_probability
 from .lib.panel import Inputs, month_earned
@@ -23,8 +24,8 @@ from .lib.samples import Sample, Splits
 from .lib.search import Search
 from .lib.search.selection import Selector
 from .lib.settings import Settings
-from .lib.statistics import bootstrap, mean
-from .tuning import load_candidates, split_examples, tune
+from .lib.statistics import mean_interval
+from .tuning import load_candidates, prior_table, split_examples, tune
 
 # %% ../nbs/04_ensemble.ipynb #2366f0e4
 Candidates = dict[int, list[Fit]]
@@ -203,48 +204,93 @@ def monthly_losses(predictions: pd.DataFrame) -> pd.Series:
 
 
 def judge_test_loss(
-    losses: pd.Series, validation_loss: float, draws: int
-) -> tuple[list[Claim], dict[str, str | int]]:
-    """The claims on the test months' losses, and the paper's numbers on them."""
+    losses: pd.Series, base_losses: pd.Series, validation_loss: float
+) -> tuple[Claim, dict[str, str | int]]:
+    """The claim on the test months' losses, and the paper's numbers on them."""
     published = 0.0033
-    rise = bootstrap(mean, losses / validation_loss - 1, draws=draws)
-    edge = bootstrap(mean, 1 - losses / np.log(2), draws=draws)
+    rise = mean_interval(losses / validation_loss - 1)
+    edge = mean_interval((base_losses - losses) / base_losses.mean())
     outcome = verdict(edge)
-    if outcome == "holds" and rise.low > published:
+    if outcome == "holds" and published < 0.75 * rise.value:
         outcome = "weaker"
-    rises = judge("Test loss over validation loss", rise, published, "{:+.2%}")
-    beats_coin = judge("Test loss is below a coin's, by", edge, "implied", "{:.2%}")
-    return [replace(rises, verdict=outcome), beats_coin], {
+    ours = f"{rise.value:+.2%}; gain on the base rate {with_interval(edge, '{:.2%}')}"
+    claim = Claim("Test loss over validation loss", f"{published:+.2%}", ours, outcome)
+    return claim, {
         "test_loss": f"{losses.mean():.5f}",
         "test_loss_rise": f"{rise.value:+.2%}",
+        "test_base_rate_loss": f"{base_losses.mean():.5f}",
+        "test_loss_gain": with_interval(edge, "{:.2%}"),
+        "beats_base_rate_sign": edge.sign,
         "beats_coin_sign": edge.sign,
     }
 
-# %% ../nbs/04_ensemble.ipynb #ed168d79
-def entry_claim(ensemble: Ensemble, draws: int) -> Claim:
-    """The claim on the step at which the last new member enters, over all test months."""
-    claim = "The last new ensemble member enters by step"
-    steps = ensemble.picks.shape[1]
-    if min(steps, ensemble.weights.shape[1]) <= 12:
-        return untestable(claim, "12", "needs more candidates or steps")
-    last = ensemble.picks.apply(lambda picked: picked.drop_duplicates().index[-1] + 1, axis=1)
-    return judge(claim, bootstrap(mean, last, draws=draws, overlap=12), 12, "{:.0f}", null=steps)
+# %% ../nbs/04_ensemble.ipynb #6371de6c
+def select_on_validation(
+    candidates: Candidates, validation: Sample, steps: int
+) -> dict[str, pd.DataFrame]:
+    """Under each reading, by step: the `trial` added, its `loss`, and whether it `enters` anew."""
+    best_fits = {
+        trial: [min(fits, key=lambda fit: fit.losses.min())] for trial, fits in candidates.items()
+    }
+    paths = {}
+    for reading, pool in {"mean": candidates, "best_fit": best_fits}.items():
+        probabilities = candidate_probabilities(pool, validation.x)
+        selector = Selector(probabilities.to_numpy(), validation.y)
+        picks, losses = selector.select(len(validation), steps)
+        path = pd.DataFrame({"trial": probabilities.columns[picks], "loss": losses})
+        path["enters"] = ~path["trial"].duplicated()
+        paths[reading] = path.set_axis(pd.RangeIndex(1, steps + 1, name="step"))
+    return paths
 
 
-def selection_numbers(ensemble: Ensemble) -> dict[str, str | int]:
+def _last_entry(path: pd.DataFrame) -> int:
+    return int(path.index[path["enters"]][-1])
+
+
+def entry_claim(paths: dict[str, pd.DataFrame], candidates: int) -> Claim:
+    """The claim on the step at which the last new member enters."""
+    claim = "On validation, the last new ensemble member enters at step"
+    if candidates <= 12 or len(paths["mean"]) <= 16:
+        return untestable(claim, "about 12", "needs more candidates or steps")
+    last = {reading: _last_entry(path) for reading, path in paths.items()}
+    ours = f"{last['mean']} with means of fits, {last['best_fit']} with best fits"
+    close = [9 <= step <= 16 for step in last.values()]
+    if any(close) != all(close):
+        return untestable(claim, "about 12", ours)
+    return Claim(claim, "about 12", ours, "holds" if all(close) else "fails")
+
+# %% ../nbs/04_ensemble.ipynb #95e438bd
+def design_table(trials: pd.DataFrame, weights: pd.DataFrame) -> pd.DataFrame:
+    """Table 1: the priors, the search's best trial, and the trial with the largest mean weight."""
+    held = weights.mean()
+    shown = {"Best trial": trials["objective"].idxmin(), "Most held": held.idxmax()}
+    table = prior_table({title: trials.loc[trial] for title, trial in shown.items()})
+    picked = list(shown.values())
+    table.loc["Trial number"] = ["", *map(str, picked)]
+    table.loc["Objective"] = ["", *trials.loc[picked, "objective"].map("{:.5f}".format)]
+    table.loc["Mean weight in the test months"] = ["", *held[picked].map("{:.0%}".format)]
+    return table.rename_axis("")
+
+
+def selection_numbers(
+    paths: dict[str, pd.DataFrame], weights: pd.DataFrame
+) -> dict[str, str | int]:
     """The paper's numbers on the first selection, and on the weights of an average month."""
-    members = ensemble.picks.iloc[0].drop_duplicates()
-    path = ensemble.losses.iloc[0].to_numpy()
-    top_weight = ensemble.weights.max(axis=1).mean()
+    loss = paths["mean"]["loss"].to_numpy()
+    top_weight = weights.max(axis=1).mean()
     return {
-        "ensemble_candidates": ensemble.weights.shape[1],
-        "ensemble_steps": len(path),
-        "ensemble_members": len(members),
-        "ensemble_mean_members": f"{(ensemble.weights > 0).sum(axis=1).mean():.1f}",
+        "ensemble_candidates": weights.shape[1],
+        "ensemble_steps": len(loss),
+        "ensemble_members": paths["mean"]["enters"].sum(),
+        "ensemble_last_entry": _last_entry(paths["mean"]),
+        "ensemble_helps": round(loss[-1], 5) < round(loss[0], 5),  # as the paper prints them
+        "best_single_loss": f"{loss[0]:.5f}",
+        "validation_loss": f"{loss[-1]:.5f}",
+        "ensemble_best_fit_members": paths["best_fit"]["enters"].sum(),
+        "ensemble_best_fit_last_entry": _last_entry(paths["best_fit"]),
+        "ensemble_best_fit_loss": f"{paths['best_fit']['loss'].iloc[-1]:.5f}",
+        "ensemble_mean_members": f"{(weights > 0).sum(axis=1).mean():.1f}",
         "ensemble_top_weight": f"{top_weight:.0%}",
         "ensemble_collapses": top_weight >= 0.95,
-        "ensemble_last_entry": members.index[-1] + 1,
-        "ensemble_helps": round(path[-1], 5) < round(path[0], 5),  # as the paper prints them
-        "best_single_loss": f"{path[0]:.5f}",
-        "validation_loss": f"{path[-1]:.5f}",
+        "ensemble_holds_best": weights.mean().idxmax() == weights.columns[0],  # the best trial
     }

@@ -240,7 +240,36 @@ def test_the_downside_by_hand():
     rise = baselines._downside_rise(returns, draws=200)
     numbers = baselines._downside_numbers(returns, rise)
     assert list(numbers.values()) == [1, "2.0%", "10.0%"]
-    assert baselines._downside_claim(rise).verdict == "holds"
+
+
+def test_diebold_mariano_tests_match_statsmodels_and_find_the_better_forecast(scores):
+    rng = np.random.default_rng(1)
+    truth = rng.uniform(0.1, 0.9, len(scores))
+    scores["label"] = (rng.random(len(scores)) < truth).astype(float)
+    for key in baselines._VARIANTS:
+        scores[key] = 0.5 + (truth - 0.5) / 2
+    scores["boosting"] = truth
+    scores["logistic"] = 1 - truth
+    table, numbers = baselines._compare_losses(scores, 0.5)
+    assert numbers["baselines_loss_beats"] == "the base rate and logistic regression"
+    assert numbers["baselines_loss_trails"] == "LightGBM"
+
+    likelihood = scores[["network", "boosting"]].sub(1 - scores["label"], axis=0).abs()
+    monthly = -np.log(likelihood).groupby(scores["date"]).mean()
+    gap = monthly["boosting"] - monthly["network"]
+    fit = sm.OLS(gap.to_numpy(), np.ones(60)).fit(cov_type="HAC", cov_kwds={"maxlags": 3})
+    assert table.loc["LightGBM", "t"] == pytest.approx(fit.tvalues[0])
+    assert table.loc["Base rate", "Loss"] == pytest.approx(np.log(2))
+
+
+def test_the_ladder_is_reported_only_when_the_results_show_it(scores):
+    scores["no_market"] += scores["next_return"]
+    scores["logistic"] -= 2 * scores["next_return"]
+    numbers = baselines._ladder_numbers(baselines._compare(scores, draws=200), draws=200)
+    step = sharpe_by_hand(scores, "no_market") - sharpe_by_hand(scores, "logistic")
+    assert numbers["baselines_ladder"] and numbers["baselines_first_step"].startswith(f"{step:.2f}")
+    scores["logistic"] = scores["next_return"]
+    assert not baselines._ladder_numbers(baselines._compare(scores, 200), 200)["baselines_ladder"]
 
 
 def test_the_phases_by_hand():

@@ -8,17 +8,20 @@ from hypothesis import strategies as st
 from sklearn.metrics import log_loss
 
 from deepmom.ensemble import (
-    Ensemble,
+    design_table,
     entry_claim,
     fit_study,
     judge_test_loss,
     monthly_losses,
     reselect,
+    select_on_validation,
     selection_numbers,
 )
 from deepmom.features import build_features
 from deepmom.lib.errors import InputError
+from deepmom.lib.networks import Fit
 from deepmom.lib.samples import Sample, Splits
+from deepmom.lib.search.priors import PRIORS
 
 
 def naive_weights(probabilities, labels, steps):
@@ -81,29 +84,69 @@ def test_monthly_losses_match_scikit_learn():
 
 
 @pytest.mark.parametrize(
-    ("test", "validation", "verdicts"),
+    ("test", "validation", "base", "expected"),
     [
-        (0.69, 0.689, ["holds", "holds"]),
-        (0.69, 0.68, ["weaker", "holds"]),
-        (0.695, 0.6945, ["fails", "fails"]),
+        (0.69, 0.689, 0.693, "holds"),
+        (0.69, 0.68, 0.693, "weaker"),
+        (0.695, 0.6945, 0.693, "fails"),
+        (0.6, 0.599, 0.5, "fails"),  # far below ln 2, but a fifth of the labels are ones
     ],
 )
-def test_a_small_rise_in_loss_counts_only_if_the_loss_beats_a_coin(test, validation, verdicts):
+def test_a_small_rise_in_loss_counts_only_if_it_beats_the_base_rate(
+    test, validation, base, expected
+):
     losses = pd.Series(np.random.default_rng(0).normal(test, 0.001, 120))
-    claims, _ = judge_test_loss(losses, validation, draws=200)
-    assert [claim.verdict for claim in claims] == verdicts
+    claim, _ = judge_test_loss(losses, pd.Series(base, losses.index), validation)
+    assert claim.verdict == expected
 
 
-def test_the_selection_is_described_from_its_picks():
-    picks = pd.DataFrame([[3, 3, 5] + [3] * 17] * 60)
-    weights = pd.DataFrame(0.0, picks.index, range(15))
-    weights[[3, 5]] = [0.95, 0.05]
-    losses = pd.DataFrame([np.linspace(0.69, 0.68, 20)] * 60)
-    ensemble = Ensemble(picks, losses, weights, pd.DataFrame())
-    numbers = selection_numbers(ensemble)
-    assert numbers["ensemble_members"] == 2
-    assert numbers["ensemble_last_entry"] == 3
-    assert numbers["validation_loss"] == "0.68000"
-    assert entry_claim(ensemble, 100).verdict == "holds"
-    few = replace(ensemble, weights=weights.iloc[:, :12])
-    assert entry_claim(few, 100).verdict == "not testable"
+def constant_fit(probability, loss):
+    logit = np.log(probability / (1 - probability))
+    return Fit("tanh", [np.zeros((1, 1)), np.array([logit])], np.array([1, loss]))
+
+
+def test_the_first_selection_is_made_under_both_readings():
+    """The truth is 70%. Trial 4's fits average that, but its best fit must mix with trial 9's."""
+    validation = Sample(pd.DataFrame({"label": [1] * 70 + [0] * 30}), np.zeros((100, 1)))
+    candidates = {
+        9: [constant_fit(0.9, 0.5), constant_fit(0.95, 0.6)],
+        4: [constant_fit(0.8, 0.6), constant_fit(0.6, 0.5)],
+    }
+    paths = select_on_validation(candidates, validation, steps=3)
+    assert paths["mean"]["trial"].tolist() == [4, 4, 4]
+    assert paths["best_fit"]["trial"].tolist() == [4, 9, 4]
+
+    weights = pd.DataFrame({9: [0, 0.1], 4: [1, 0.9]})
+    numbers = selection_numbers(paths, weights)
+    assert numbers["validation_loss"] == f"{log_loss(validation.y, [0.7] * 100):.5f}"
+    assert (numbers["ensemble_members"], numbers["ensemble_best_fit_members"]) == (1, 2)
+    assert (numbers["ensemble_last_entry"], numbers["ensemble_best_fit_last_entry"]) == (1, 2)
+    assert not numbers["ensemble_holds_best"]
+
+
+@pytest.mark.parametrize(
+    ("last", "candidates", "expected"),
+    [
+        ((13, 9), 20, "holds"),
+        ((1, 1), 20, "fails"),  # a collapse is no success
+        ((13, 30), 20, "not testable"),
+        ((10, 10), 12, "not testable"),
+    ],
+)
+def test_the_last_entry_must_be_near_twelve_under_both_readings(last, candidates, expected):
+    steps = pd.RangeIndex(1, 51)
+    paths = {
+        reading: pd.DataFrame({"enters": steps.isin([1, step])}, steps)
+        for reading, step in zip(("mean", "best_fit"), last, strict=True)
+    }
+    assert entry_claim(paths, candidates).verdict == expected
+
+
+def test_the_table_of_priors_describes_the_design_that_is_held():
+    design = {name: prior[0] for name, prior in PRIORS.items() if isinstance(prior, tuple)}
+    trials = pd.DataFrame({"objective": [0.68, 0.69], "dropout": [0.1, 0.4]}, [9, 4])
+    trials = trials.assign(learning_rate=0.001, **design)
+    table = design_table(trials, pd.DataFrame({9: [0, 0.1], 4: [1, 0.9]}))
+    shown = table.loc[["Dropout rate", "Trial number", "Mean weight in the test months"]]
+    assert shown["Best trial"].tolist() == ["0.1", "9", "5%"]
+    assert shown["Most held"].tolist() == ["0.4", "4", "95%"]

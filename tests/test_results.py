@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from deepmom import results
+from deepmom.lib.errors import InputError
 from deepmom.lib.panel import month_earned
 
 DATES = pd.date_range("2006-12-31", periods=60, freq="ME")
@@ -46,6 +47,7 @@ def test_claims_and_numbers_find_the_planted_alpha(sorts, predictions, source, u
     ours = results.estimate_results(sorts, FACTORS, MOMENTUM, source, draws=200)
     verdicts = {row.claim: row.verdict for row in results.judge_results(ours, source)}
     assert verdicts["Factor alpha of the decile long-short"] == "holds"
+    assert verdicts["The median long-short's correlation with each factor"] == "fails"
     assert list(verdicts.values()).count("not testable") == untestable
     numbers = results.spanning_numbers(sorts, FACTORS, FACTORS[[]], ours)
     assert (numbers["decile_alpha"], numbers["spanning_months"]) == ("24.0%", 60)
@@ -56,3 +58,67 @@ def test_claims_and_numbers_find_the_planted_alpha(sorts, predictions, source, u
 
 def test_a_simulated_market_has_no_crisis(sorts):
     assert not results.estimate_results(sorts, FACTORS, MOMENTUM, "simulated", draws=20).crisis
+
+
+def test_an_alphas_interval_agrees_with_its_t_statistic():
+    noise = pd.Series(np.random.default_rng(1).normal(0, 0.02, 60), MONTHS)
+    signs = []
+    for alpha in np.linspace(-0.01, 0.01, 21):
+        fit = results.fit_alpha(noise + alpha, FACTORS)
+        signs.append(results._alpha_interval(noise + alpha, FACTORS).sign)
+        assert signs[-1] == results.significant_sign(fit.t["Alpha"], 60, regressors=2)
+    assert set(signs) == {-1, 0, 1}
+
+
+def test_all_ten_deciles_match_plain_means(predictions):
+    rows = predictions[predictions["sample"] == "large"]
+    deciles = results.hold_deciles(rows, pd.Series(0.001, MONTHS))
+    by_hand = rows.groupby(["date", rows["id"] // 2])["next_return"].mean().unstack() - 0.001
+    np.testing.assert_allclose(deciles, by_hand)
+    table = results.alpha_table(deciles, FACTORS["Mkt-RF"], FACTORS)
+    np.testing.assert_allclose(table["Risk", "Beta"], (2 * np.arange(10) + 0.5) / 18, atol=0.01)
+
+    rising = results.decile_numbers(deciles, draws=200)
+    assert rising["deciles_rising"] and rising["deciles_steps_up"] == 9
+    assert rising["deciles_slope"].startswith(f"{12 * (0.02 + FACTORS['Mkt-RF'].mean()) / 9:.2%}")
+    swapped = results.decile_numbers(deciles[[1, 2, 4, 3, *range(5, 11)]], draws=200)
+    assert not swapped["deciles_rising"] and swapped["deciles_slope_sign"] == 1
+
+
+def test_the_hedge_removes_the_planted_beta_and_costs_lower_the_alpha(predictions, sorts):
+    rows = predictions[predictions["sample"] == "large"]
+    gap = results.beta_gap(rows.assign(beta_12m=rows["id"] / 18), groups=10)
+    legs = sorts["large"][10].assign(low_turnover=0.5, high_turnover=0.5)  # two dollars a month
+    restated = results.restate(legs, gap, FACTORS["Mkt-RF"])
+    numbers = results.restated_numbers(restated, FACTORS["Mkt-RF"], FACTORS)
+    assert (numbers["decile_beta"], numbers["neutral_beta"]) == ("1.00", "0.00")
+    assert numbers["neutral_mean"] == "24.0%"
+    assert numbers["net_alpha_25"].startswith("18.0%")
+
+
+def with_bad_price(predictions, sample):
+    bad = predictions.eval("sample == @sample and id == 19") & (predictions["date"] == DATES[5])
+    return predictions.assign(next_return=predictions["next_return"].mask(bad, 999.0))
+
+
+def test_a_bad_price_among_large_stocks_stops_the_run_until_it_is_confirmed(predictions):
+    spoilt = with_bad_price(predictions, "large")
+    with pytest.raises(InputError, match="19, held from 2007-05-31"):
+        results.keep_plausible(spoilt)
+    kept, withheld = results.keep_plausible(spoilt, [("19", "2007-06-12")])
+    assert len(kept) == len(spoilt) and not withheld
+
+
+def test_a_bad_price_among_all_stocks_withholds_that_sample(predictions):
+    kept, withheld = results.keep_plausible(with_bad_price(predictions, "all"))
+    assert "19, held from 2007-05-31" in withheld
+    sorts = results.form_sorts(kept, pd.Series(0.0, MONTHS))
+    assert set(results.stack_returns(sorts)["sample"]) == {"large"}
+    assert "All stocks" not in results.portfolio_table(sorts).to_string()
+    assert "All stocks" not in results.spanning_panels(sorts, FACTORS, FACTORS[[]]).to_string()
+    assert len(results.plot_growth(sorts, MOMENTUM).axes) == 2
+    assert "all_decile_mean" not in results.return_numbers(sorts, MOMENTUM, MOMENTUM)
+    claims = results.judge_results(
+        results.estimate_results(sorts, FACTORS, MOMENTUM, "crsp", 100), "crsp"
+    )
+    assert [row.verdict for row in claims if "all stocks" in row.claim] == ["not testable"] * 2

@@ -5,9 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from deepmom.lib.samples import Sample, Splits
 from deepmom.lib.search.priors import PRIORS
 from deepmom.lib.settings import load_settings
-from deepmom.tuning import judge_drift, prior_table, search_numbers
+from deepmom.tuning import base_rate, describe_drift, label_numbers, prior_table, search_numbers
 
 
 def test_importing_the_chapter_does_not_load_tensorflow():
@@ -29,20 +30,31 @@ def trials():
     )
 
 
-def test_a_drift_is_judged_by_its_direction_once_there_are_enough_trials(trials):
-    settings = load_settings("tiny", random_trials=10)
-    claims, numbers = judge_drift(trials, settings, lag=10)
-    assert [claim.verdict for claim in claims] == ["holds", "fails"]
-    assert numbers["search_rate_drift"] == numbers["search_dropout_drift"] == -1
-    claims, _ = judge_drift(trials, settings, lag=11)
+def test_a_drift_from_our_own_priors_is_described_but_not_judged(trials):
+    claims, numbers = describe_drift(trials, random_trials=10)
     assert [claim.verdict for claim in claims] == ["not testable"] * 2
+    assert list(numbers.values()) == [30, "0.0001", "0.001", "0.00", "0.35"]
+    assert describe_drift(trials, random_trials=60)[1]["search_late_trials"] == 0
+
+
+@pytest.mark.parametrize(("cut", "share", "is_median"), [(4.5, 0.5, True), (7.5, 0.2, False)])
+def test_the_base_rate_and_the_labels_description_follow_the_labels(cut, share, is_median):
+    dates = pd.date_range("2000-01-31", periods=4, freq="ME").repeat(10)
+    rows = pd.DataFrame({"date": dates, "next_return": np.tile(np.arange(10.0), 4)})
+    rows["label"] = (rows["next_return"] > cut).astype(float)
+    splits = Splits("2000-01", "2000-03", "2000-04")
+    numbers = label_numbers(Sample(rows, np.empty((40, 0))), splits)
+    assert numbers == {"label_is_median": is_median, "base_rate": f"{share:.1%}"}
+    rows.loc[20:, "label"] = 1  # later months are not known beforehand
+    assert base_rate(Sample(rows, np.empty((40, 0))), splits) == share
 
 
 def test_the_search_is_described_from_its_trials(trials):
-    numbers = search_numbers(trials, 60, load_settings("tiny", random_trials=10))
+    numbers = search_numbers(trials, 60, load_settings("tiny", random_trials=10), np.log(2))
     assert numbers["search_failed"] == 1
     assert numbers["search_epochs"] == "1,200"
-    assert numbers["search_beating_coin"] == 30
+    assert numbers["search_beating_base_rate"] == 30
     assert numbers["search_best_random_loss"] == "0.69720"
     assert numbers["search_edges"] == "learning rate and dropout rate"
-    assert prior_table(trials.loc[60]).loc["Learning rate", "Prior"].startswith("log-uniform")
+    row = prior_table({"Best": trials.loc[60]}).loc["Learning rate"]
+    assert row.tolist() == ["log-uniform on [0.0001, 0.01]", "0.0001"]

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from deepmom.lib.statistics import (
     CRITICAL,
+    adjusted_r2,
     annual_mean,
     bootstrap,
     correlation,
@@ -16,6 +17,7 @@ from deepmom.lib.statistics import (
     mean,
     p_value,
     regress,
+    rising_p_value,
     sharpe_ratio,
     significant_sign,
     t_statistic,
@@ -52,10 +54,20 @@ def test_intervals_exclude_the_truth_one_time_in_twenty(statistic, series, month
 
 def test_a_joint_test_rejects_the_truth_one_time_in_twenty_and_finds_a_planted_loading():
     samples = noise(1000, 4, 120)
-    p = np.array([uncorrelated_p_value(*sample) for sample in samples])
-    assert 0.03 <= np.mean(p < 0.05) <= 0.075
+    p = np.array([uncorrelated_p_value(*own, draws=99, seed=k) for k, own in enumerate(samples)])
+    assert 0.03 <= np.mean(p <= 0.05) <= 0.075
     own, *factors = samples[0]
     assert uncorrelated_p_value(own + factors[0], *factors) < 0.01
+
+
+def test_flat_means_are_called_rising_one_time_in_twenty():
+    p = [rising_p_value(own.T, draws=39, seed=k) for k, own in enumerate(noise(1000, 5, 60))]
+    assert 0.03 <= np.mean(np.array(p) <= 0.05) <= 0.075
+
+
+def test_an_r_squared_of_overlapping_periods_has_no_interval():
+    own, factor = noise(1, 2, 200, overlap=11)[0]
+    assert np.isnan(bootstrap(adjusted_r2, own, factor, draws=100, overlap=11).low)
 
 
 def test_an_alpha_on_many_factors_and_few_months_needs_a_larger_t():
@@ -94,9 +106,9 @@ def test_the_interval_is_archs_percentile_interval_stretched():
 @pytest.mark.parametrize(("months", "overlap"), [(11, 0), (24, 12), (87, 11)])
 @pytest.mark.parametrize("statistic", [mean, sharpe_ratio])
 def test_too_few_independent_periods_give_an_estimate_but_no_interval(statistic, months, overlap):
-    values = np.random.default_rng(0).normal(5, 1, months + 1)
-    short = bootstrap(statistic, values[:-1], draws=100, overlap=overlap)
-    assert short.value == pytest.approx(statistic(values[:-1]))
+    values = np.random.default_rng(0).normal(5, 1, months)
+    short = bootstrap(statistic, values, draws=100, overlap=overlap)
+    assert short.value == pytest.approx(statistic(values))
     assert np.isnan([short.low, short.high]).all()
     assert short.sign == significant_sign(99, months, overlap) == 0
 
