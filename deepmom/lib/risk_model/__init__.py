@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, suggest
-from .exposures import Design, build_design
+from .exposures import Design, Missing, build_design
 from ..statistics import t_statistic
 
 # %% ../../../nbs/lib/risk_model/risk_model.ipynb #2c496abd
@@ -37,7 +37,9 @@ class FactorModelResults:
     shrinkage : float
         Ledoit and Wolf's weight on the target, from 0 to 1.
     dropped_rows : int
-        Rows of the whole table that lack an exposure.
+        Rows of the whole table that were left out for lack of exposures.
+    filled_rows : int
+        Rows of the whole table that were kept although they lack an exposure.
     dropped_periods : int
         Periods of the whole table with too few assets, or with collinear exposures.
     """
@@ -49,6 +51,7 @@ class FactorModelResults:
     specific_variance: pd.Series
     shrinkage: float
     dropped_rows: int
+    filled_rows: int
     dropped_periods: int
 
     def _heading(self) -> str:
@@ -124,12 +127,14 @@ def _shrink_covariance(
 ) -> tuple[np.ndarray, float]:
     """The Ledoit-Wolf covariance of periods by factors, and the weight on the target.
 
-    A missing return is its mean. The correlations that are shrunk are those of `returns @ basis`.
+    A factor's variance is that of the periods in which it has a return. The correlations that are
+    shrunk are those of `returns @ basis`.
     """
     from sklearn.covariance import ledoit_wolf  # a second to import
 
     centred = np.nan_to_num(returns - np.nanmean(returns, axis=0))
     periods = len(returns)
+    centred *= np.sqrt((periods - 1) / np.maximum(np.isfinite(returns).sum(0) - 1, 1))
     if shrinkage == "none":
         return centred.T @ centred / (periods - 1), 0.0
     if shrinkage == "covariance":
@@ -198,6 +203,9 @@ class FactorModel:
         The column of returns. It may be missing on the last date.
     standardise : bool, default True
         Winsorise numeric exposures at 1% and 99% and z-score them on each date.
+    missing : {"fill", "drop"}, default "fill"
+        Give an asset that lacks an exposure its date's mean, or drop its row. When filling, a
+        factor has no return on a date on which under a fifth of the assets have its exposure.
 
     Examples
     --------
@@ -213,8 +221,10 @@ class FactorModel:
         exposures: Sequence[str],
         returns: str = "next_return",
         standardise: bool = True,
+        missing: Missing = "fill",
     ) -> None:
-        self.design: Design = build_design(table, exposures, returns, standardise)
+        _check_choice(missing, get_args(Missing))
+        self.design: Design = build_design(table, exposures, returns, standardise, missing)
         design = self.design
         size = len(design.names)
         self._fitted = np.array(
@@ -309,7 +319,7 @@ class FactorModel:
         used = np.isfinite(self._slopes[span]).any(axis=0)
         names = design.names[used]
         slopes = self._slopes[span][:, used]
-        numeric = np.flatnonzero(~design.is_label)[1:]
+        numeric = np.flatnonzero(used & ~design.is_label)[1:]
         basis = _uncorrelated_basis(self._grams["ols"][span].sum(0), numeric)[np.ix_(used, used)]
         covariance, weight = _shrink_covariance(slopes, shrinkage, basis)
         rows = design.rows[today]
@@ -325,6 +335,7 @@ class FactorModel:
             ),
             shrinkage=weight,
             dropped_rows=design.dropped_rows,
+            filled_rows=design.filled_rows,
             dropped_periods=int(with_returns) - len(self._fitted),
         )
 
