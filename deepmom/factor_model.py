@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['model_rows', 'exposure_table', 'build_models', 'forecast_dates', 'signals', 'RiskModels', 'choose_models',
            'estimate_premia', 'premia_table', 'premia_numbers', 'sample_numbers', 'universe_numbers',
-           'plot_factor_returns', 'split_risk', 'Forecasts', 'forecast_risk', 'bias_table', 'bias_numbers',
-           'plot_forecasts', 'judge_claims', 'model_bonds']
+           'plot_factor_returns', 'split_risk', 'forecast_risk', 'bias_table', 'bias_numbers', 'plot_forecasts',
+           'judge_claims', 'model_bonds']
 
 # %% ../nbs/12_factor_model.ipynb #83a55c0f
 from collections.abc import Mapping
@@ -22,9 +22,8 @@ from .features import build_features
 from .lib.errors import InputError
 from .lib.exhibits.claims import Claim, judge
 from .lib.exhibits.phrases import listing, with_interval
-from .lib.exhibits.plots import BLACK, BLUE, RED, baseline, new_figure, plot_series
+from .lib.exhibits.plots import BLACK, BLUE, COLOURS, RED, baseline, new_figure, plot_series
 from .lib.factor_tests import find_points
-from .lib.machine import show_progress
 from .lib.market import monthly_riskfree
 from .lib.panel import WHOLE_MARKETS, Inputs, month_earned
 from .lib.portfolios.performance import rank_ic
@@ -32,7 +31,12 @@ from .lib.portfolios.sorts import assign_portfolio
 from .lib.risk_model import FactorModel, FactorModelResults, Method, Shrinkage
 from .lib.risk_model.characteristics import EXPOSURES, SUGGESTED, compute_exposures
 from .lib.risk_model.exposures import well_covered
-from .lib.risk_model.forecasts import annual_risk, record_forecast, trial_portfolios
+from deepmom.lib.risk_model.forecasts import (
+    Forecasts,
+    annual_risk,
+    roll_forecasts,
+    trial_portfolios,
+)
 from .lib.samples import evaluated, select_large
 from .lib.settings import Settings
 from .lib.statistics import Interval, bootstrap, mean, significant_sign
@@ -194,9 +198,13 @@ def premia_table(premia: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(panels).rename_axis([None, None])
 
 
-def premia_numbers(premia: pd.DataFrame) -> Numbers:
-    """The numeric exposures whose premium all three methods find significant, with one sign."""
-    votes = premia["t"].map(significant_sign).groupby("factor").sum()
+def premia_numbers(premia: pd.DataFrame, months: pd.Series) -> Numbers:
+    """The numeric exposures whose premium all three methods find significant, with one sign.
+
+    `months` counts each factor's returns.
+    """
+    signs = [significant_sign(t, months[factor]) for (_, factor), t in premia["t"].items()]
+    votes = pd.Series(signs, premia.index).groupby("factor").sum()
     agreed = [
         f"{_readable(name).lower()} ({1200 * premium:.1f}%)"
         for name, premium in premia.loc["gls", "premium"].items()
@@ -245,8 +253,10 @@ def plot_factor_returns(fit: FactorModelResults) -> Figure:
     """The running sums of the numeric exposures' factor returns."""
     returns = fit.factor_returns.set_axis(month_earned(fit.factor_returns.index))
     figure, axes = new_figure(height=2.9)
-    for name in returns.columns.intersection(_NUMERIC):
-        plot_series(axes, 100 * returns[name].dropna().cumsum(), label=_readable(name))
+    for number, name in enumerate(returns.columns.intersection(_NUMERIC)):
+        total = 100 * returns[name].dropna().cumsum()
+        dashes = ("-", "--", ":")[number // len(COLOURS)]
+        plot_series(axes, total, label=_readable(name), linestyle=dashes)
     baseline(axes)
     axes.set_ylabel("Cumulative factor return, %")
     figure.legend(ncols=4, loc="outside upper center")
@@ -279,41 +289,10 @@ _SHRINKAGES: dict[Shrinkage, str] = {
 }
 
 
-@dataclass(frozen=True)
-class Forecasts:
-    """One model's out-of-sample forecasts, beside what followed."""
-
-    monthly: pd.DataFrame  # mean `variance`, `square` and their `ratio`, by shrinkage, kind, date
-    stocks: pd.DataFrame  # every single stock's, with correlations shrunk
-    kinds: list[str]  # single stocks, then the trial portfolios
-    intensity: float  # the mean weight on the target, with correlations shrunk
-
-
 def forecast_risk(risk: RiskModels, name: str, seed: int) -> Forecasts:
-    """Refit a model on each of its dates, with each shrinkage, and record the next month."""
-    returns = {day: rows.set_index("id")["next_return"] for day, rows in risk.table.groupby("date")}
-    records = {}
-    weights = []
-    for date in show_progress(risk.dates[name], "Risk forecasts"):
-        for shrinkage in _SHRINKAGES:
-            fit = risk.models[name].fit(at=date, window=risk.window, shrinkage=shrinkage)
-            portfolios = trial_portfolios(fit, _NUMERIC, [seed, date.toordinal()])
-            records[shrinkage, date] = record_forecast(fit, portfolios, returns[date])
-            if shrinkage == "correlation":
-                weights.append(fit.shrinkage)
-    table = pd.concat(records, names=["shrinkage", "date"])
-    del records
-    table["square"] = table["next_return"] ** 2
-    table["ratio"] = table["square"] / table["variance"]
-    grouped = table.groupby(level=["shrinkage", "kind", "date"])
-    return Forecasts(
-        monthly=grouped[["variance", "square", "ratio"]].mean(),
-        stocks=table.xs(
-            ("correlation", "Single stocks"), level=["shrinkage", "kind"]
-        ).reset_index(),
-        kinds=list(table.index.unique("kind")),
-        intensity=float(np.mean(weights)),
-    )
+    """One model's forecasts on each of its dates."""
+    model = risk.models[name]
+    return roll_forecasts(model, risk.table, risk.dates[name], risk.window, _NUMERIC, seed)
 
 
 def bias_table(forecasts: Mapping[str, Forecasts]) -> pd.DataFrame:

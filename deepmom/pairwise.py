@@ -4,11 +4,10 @@
 
 # %% auto #0
 __all__ = ['Ranked', 'rank_universe', 'PairwiseFit', 'fit_pairwise', 'signals', 'plot_universe', 'example_day', 'design_numbers',
-           'assess', 'strongest_tilts', 'by_year', 'accuracy_numbers', 'Record', 'gather_record', 'returns_table',
-           'plot_record', 'alpha_table', 'record_numbers', 'judge_claims']
+           'assess', 'strongest_tilts', 'by_year', 'accuracy_numbers', 'gather_record', 'record_numbers',
+           'finding_numbers']
 
 # %% ../nbs/13_pairwise.ipynb #5070ce86
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,40 +16,22 @@ from matplotlib.figure import Figure
 
 from .factor_mining import Numbers
 from .features import HORIZONS, STOCK_FEATURES, describe_feature
-from .lib.exhibits.claims import Claim, judge
-from deepmom.lib.exhibits.plots import (
-    BLACK,
-    BLUE,
-    GREY,
-    RED,
-    SKY,
-    baseline,
-    new_figure,
-    plot_series,
-)
-from .lib.factor_tests.pricing import spanning_table
+from .lib.exhibits.phrases import format_number, with_interval
+from .lib.exhibits.plots import RED, new_figure, plot_series
 from .lib.machine import show_progress
-from .lib.market import market_returns, monthly_riskfree, on_calendar
+from .lib.market import market_returns, monthly_returns, monthly_riskfree, on_calendar
 from .lib.pairs import log_probabilities, pair_accuracy, pick_legs, rank_factors
 from .lib.pairs.legs import after_costs, equal_weights, hold_legs
 from .lib.pairs.pair_models import QUARTER, PairModel, fit_models, model_on
+from .lib.pairs.record import HEADLINE_COST, OVERLAP, Record
 from .lib.pairs.universe import has_true_sizes, select_universe
 from .lib.panel import WHOLE_MARKETS, YEAR, Inputs
-from .lib.portfolios import describe_returns
 from .lib.portfolios.layers import hold_layers, leg_by_month
-from .lib.portfolios.performance import log_value
 from .lib.portfolios.risk_parity import hrp_weights
 from .lib.samples import date_slices
 from .lib.settings import Settings
 from .lib.signals import latest_values
-from deepmom.lib.statistics import (
-    Interval,
-    annual_mean,
-    bootstrap,
-    mean,
-    significant_sign,
-    t_statistic,
-)
+from .lib.statistics import bootstrap, mean_interval, significant_sign
 from .lib.windows import Grid, Points
 from .lib.workers.threads import map_threads
 from .lib.zoo import compute_factors, describe_factor
@@ -190,6 +171,7 @@ def design_numbers(fit: PairwiseFit, inputs: Inputs, settings: Settings) -> Numb
         "pairwise_has_planted": source == "simulated" and settings.simulated_signal > 0,
         "pairwise_has_exclusions": bool(settings.excluded_sectors),
         "pairwise_excluded": ", ".join(settings.excluded_sectors),
+        "pairwise_has_extra": inputs.extra_factors is not None,
         "pairwise_has_actions": inputs.corporate_actions is not None,
         "pairwise_first_factors": first,
         "pairwise_last_factors": last,
@@ -253,171 +235,87 @@ def by_year(accuracy: pd.Series) -> pd.Series:
 def accuracy_numbers(accuracy: pd.Series, tilts: pd.DataFrame, refit_years: int) -> Numbers:
     """The hit rate, the years that beat a coin, and the tilt to the simulator's planted signal."""
     yearly = by_year(accuracy)
-    t = t_statistic(tilts["ivol_12m"], refit_years * YEAR // QUARTER)  # a model's dates are alike
+    planted = mean_interval(tilts["ivol_12m"], 4 * refit_years)  # a model's dates are alike
     return {
         "pairwise_hit_rate": f"{accuracy.mean():.1%}",
         "pairwise_good_years": f"{(yearly > 0.5).sum()} of {len(yearly)}",
-        "pairwise_planted": f"{tilts['ivol_12m'].mean():.2f}",
-        "pairwise_planted_sign": significant_sign(t),
+        "pairwise_planted": with_interval(planted),
+        "pairwise_planted_sign": planted.sign,
     }
 
-# %% ../nbs/13_pairwise.ipynb #f8aa8052
-_OVERLAP = 12
-_COSTS = (10, 25, 50)
-_HEADLINE_COST = 25
-
-
-@dataclass(frozen=True)
-class Record:
-    """Monthly returns of the strategy and its yardsticks."""
-
-    parity: pd.DataFrame  # from `hold_legs`
-    equal: pd.DataFrame  # the same stocks in equal weights
-    universe: pd.Series
-    riskfree: pd.Series
-    deep: pd.Series  # the main study's long-short, in the months that it shares
-
-    @property
-    def has_deep(self) -> bool:
-        """Whether the two studies share a year."""
-        return len(self.deep) >= 12
-
-
+# %% ../nbs/13_pairwise.ipynb #445effd3
 def gather_record(
-    fit: PairwiseFit, parity: pd.DataFrame, inputs: Inputs, portfolios: pd.DataFrame
+    fit: PairwiseFit,
+    parity: pd.DataFrame,
+    inputs: Inputs,
+    market: pd.Series,
+    portfolios: pd.DataFrame,
 ) -> Record:
-    """The yardsticks over the months of `parity`. `portfolios` holds the main study's returns."""
+    """The yardsticks over the months of `parity`, from the daily `market` and the main study."""
     everyone = fit.quarters.points[fit.quarters.points.day >= fit.models[0].day]
     universe = hold_layers(fit.grid, everyone, 1 / fit.universe_sizes[everyone.day].to_numpy())
     deep = portfolios.query("sample == 'large' and groups == 10 and portfolio == 'long_short'")
     deep = deep["return"].set_axis(pd.PeriodIndex(deep["month"], freq="M"))
+    riskfree = monthly_riskfree(inputs.factors, inputs.riskfree, parity.index)
     return Record(
         parity=parity,
         equal=hold_legs(fit.grid, fit.picked, equal_weights(fit.weights)),
         universe=leg_by_month(universe)["return"].reindex(parity.index),
-        riskfree=monthly_riskfree(inputs.factors, inputs.riskfree, parity.index),
+        riskfree=riskfree,
+        market=monthly_returns(market).reindex(parity.index) - riskfree,
         deep=deep.reindex(parity.index).dropna(),
     )
 
-
-def _portfolios(legs: pd.DataFrame, riskfree: pd.Series) -> dict[str, pd.Series]:
-    """Both legs in excess of the risk-free rate, and their difference before and after costs."""
-    gross = {
-        "Long leg": legs["long"] - riskfree,
-        "Short leg": legs["short"] - riskfree,
-        "Long-short": legs["long_short"],
-    }
-    return gross | {f"Long-short after {cost} bp": after_costs(legs, cost) for cost in _COSTS}
-
-
-def returns_table(record: Record) -> pd.DataFrame:
-    """Every portfolio's statistics, with a t-statistic that allows for the overlap."""
-    panels = {
-        "Risk parity": _portfolios(record.parity, record.riskfree),
-        "The same stocks, equal weights": _portfolios(record.equal, record.riskfree),
-        "The whole universe, equal weights": {"Long only": record.universe - record.riskfree},
-    }
-    if record.has_deep:
-        months = record.deep.index
-        panels[f"Against the main study, {months[0]} to {months[-1]}"] = {
-            "Pairwise long-short": record.parity["long_short"][months],
-            "Deep momentum decile long-short": record.deep,
-        }
-    rows = {}
-    for title, panel in panels.items():
-        for name, returns in panel.items():
-            rows[title, name] = describe_returns(returns).drop(["Median", "Skewness"])
-            rows[title, name]["t"] = t_statistic(returns, _OVERLAP)
-    return pd.DataFrame(rows).T
-
-# %% ../nbs/13_pairwise.ipynb #0534b900
-def plot_record(record: Record) -> Figure:
-    """The log value of the legs, of the long-short, and of the main study's beside it."""
-    titles = ["Legs, in excess of the risk-free rate", "Long-short"]
-    if record.has_deep:
-        titles.append("Against the main study")
-    figure, axes = new_figure(len(titles), height=1.9 * len(titles), sharex=True)
-
-    def draw(panel: int, returns: pd.Series, colour: str, label: str, **style: float) -> None:
-        plot_series(axes[panel], log_value(returns), color=colour, label=label, **style)
-
-    legs = record.parity
-    draw(0, legs["long"] - record.riskfree, BLUE, "Long leg")
-    draw(0, legs["short"] - record.riskfree, RED, "Short leg")
-    draw(0, record.universe - record.riskfree, BLACK, "Universe", linewidth=0.8)
-    draw(1, legs["long_short"], BLUE, "Risk parity")
-    draw(1, after_costs(legs, _HEADLINE_COST), SKY, f"After {_HEADLINE_COST} bp")
-    draw(1, record.equal["long_short"], GREY, "Equal weights")
-    if record.has_deep:
-        draw(2, legs["long_short"][record.deep.index], BLUE, "Pairwise")
-        draw(2, record.deep, BLACK, "Deep momentum")
-    for axis, title in zip(axes, titles, strict=True):
-        baseline(axis)
-        axis.set(title=title, ylabel="Log value of $1")
-        axis.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-    return figure
-
 # %% ../nbs/13_pairwise.ipynb #8a9dca0a
-def alpha_table(record: Record, factors: pd.DataFrame) -> pd.DataFrame:
-    """The legs and the long-shorts regressed on the factors."""
-    shown = ["Long leg", "Short leg", "Long-short", f"Long-short after {_HEADLINE_COST} bp"]
-    returns = pd.DataFrame(_portfolios(record.parity, record.riskfree))[shown]
-    returns["Long-short, equal weights"] = record.equal["long_short"]
-    return spanning_table(returns, factors, _OVERLAP)
+def _slope(returns: pd.Series, market: pd.Series) -> float:
+    return returns.cov(market) / market[returns.notna()].var()
 
 
-def record_numbers(record: Record, alphas: pd.DataFrame) -> Numbers:
-    """The long-short's period, turnover and alpha, and how it compares with the main study's."""
+def record_numbers(record: Record, alphas: pd.DataFrame, factors: pd.DataFrame) -> Numbers:
+    """The long-short's period, turnover, beta and alpha, and its likeness to the main study's."""
     ours = record.parity["long_short"]
     row = list(alphas.index).index("Long-short")
     alpha, t = alphas["Alpha"].iloc[row : row + 2]
+    months = len(factors.reindex(ours.index).dropna())
     turnover = 12 * record.parity["traded"].mean() / 4  # two legs, each bought and sold
     return {
         "pairwise_period": f"{ours.index[0]} to {ours.index[-1]}",
-        "pairwise_cost": _HEADLINE_COST,
+        "pairwise_cost": HEADLINE_COST,
         "pairwise_turnover": f"{turnover:.0%}",
         "pairwise_alpha": f"{alpha:.1f}%",
         "pairwise_alpha_t": f"{t:.2f}",
-        "pairwise_alpha_sign": significant_sign(t),
+        "pairwise_alpha_sign": significant_sign(t, months, OVERLAP, factors.shape[1]),
+        "pairwise_beta": format_number(_slope(ours, record.market)),
+        "pairwise_hedged_beta": format_number(_slope(record.hedged, record.market)),
         "pairwise_has_deep": record.has_deep,
         "pairwise_deep_correlation": f"{ours.corr(record.deep):.2f}" if record.has_deep else "",
-        "pairwise_deep_gap_sign": significant_sign(t_statistic(ours - record.deep, _OVERLAP)),
+        "pairwise_deep_gap_sign": mean_interval(ours - record.deep, OVERLAP).sign,
     }
 
-# %% ../nbs/13_pairwise.ipynb #b7dabd33
+# %% ../nbs/13_pairwise.ipynb #3db48647
 def _volatility_saved(ours: np.ndarray, plain: np.ndarray) -> np.ndarray:
     return np.sqrt(12) * (plain.std(-1, ddof=1) - ours.std(-1, ddof=1))
 
 
-def judge_claims(
-    record: Record, accuracy: pd.Series, settings: Settings
-) -> tuple[list[Claim], Numbers]:
-    """What the method presumes, and each estimate and its sign for the paper's text."""
-
-    def estimate(statistic: Callable, *series: pd.Series, year: int = _OVERLAP) -> Interval:
-        interval = bootstrap(
-            statistic, *series, draws=settings.bootstrap_draws, seed=settings.seed, overlap=year
-        )
-        return interval if len(series[0]) >= 8 * year else Interval(interval.value, np.nan, np.nan)
-
+def finding_numbers(record: Record, accuracy: pd.Series, settings: Settings) -> Numbers:
+    """What the method presumes: each estimate and its sign, for the paper's text."""
     gross = record.parity["long_short"]
     estimates = {
-        "accuracy": estimate(mean, accuracy - 0.5, year=YEAR // QUARTER),
-        "gross": estimate(annual_mean, gross),
-        "net": estimate(annual_mean, after_costs(record.parity, _HEADLINE_COST)),
-        "calmer": estimate(_volatility_saved, gross, record.equal["long_short"]),
+        "accuracy": mean_interval(accuracy - 0.5, 4),  # quarterly dates, and a year's outcome
+        "gross": mean_interval(12 * gross, OVERLAP),
+        "net": mean_interval(12 * after_costs(record.parity, HEADLINE_COST), OVERLAP),
+        "hedged": mean_interval(12 * record.hedged, OVERLAP),
+        "calmer": bootstrap(
+            _volatility_saved,
+            gross,
+            record.equal["long_short"],
+            draws=settings.bootstrap_draws,
+            seed=settings.seed,
+            overlap=OVERLAP,
+        ),
     }
-    wording = {
-        "accuracy": "Pairs called correctly, beyond a coin's 50%",
-        "gross": "The layered long-short earns, a year",
-        "net": f"It earns after costs of {_HEADLINE_COST} bp, a year",
-        "calmer": "Risk parity lowers its volatility against equal weights",
-    }
-    claims = []
-    numbers: Numbers = {}
+    numbers: Numbers = {"pairwise_short": any(np.isnan(each.low) for each in estimates.values())}
     for key, interval in estimates.items():
-        claims.append(judge(wording[key], interval, "implied: positive", "{:.1%}"))
-        bare = f"{interval.value:.1%} [too few years for an interval]"
-        numbers[f"pairwise_{key}"] = bare if np.isnan(interval.low) else claims[-1].ours
+        numbers[f"pairwise_{key}"] = with_interval(interval, "{:.1%}")
         numbers[f"pairwise_{key}_sign"] = interval.sign
-    return claims, numbers
+    return numbers

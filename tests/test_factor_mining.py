@@ -12,6 +12,7 @@ from deepmom.lib.factor_tests.pricing import by_month
 from deepmom.lib.panel import Inputs, month_ends
 from deepmom.lib.windows import Grid
 from deepmom.lib.zoo import REVISED, Zoo
+from deepmom.lib.zoo.survey import survey_factors, unavailable_table
 
 STOCKS = 100
 
@@ -49,7 +50,7 @@ def planted():
 
 @pytest.fixture(scope="module")
 def survey(planted):
-    return mining.survey_factors(planted)
+    return survey_factors(planted)
 
 
 @pytest.fixture(scope="module")
@@ -58,12 +59,12 @@ def market(survey):
 
 
 def test_a_constant_factor_joins_the_unavailable_ones(survey, tiny):
-    assert mining.unavailable_table(survey).to_numpy().tolist() == [
+    assert unavailable_table(survey).to_numpy().tolist() == [
         ["Cross-sectional momentum", "no returns"],
         ["Quality composite", "too few stocks or months have a value"],
     ]
     numbers = mining.coverage_numbers(survey, Inputs(survey.first.grid.panel), tiny)
-    assert numbers["mining_factors"] == 9
+    assert (numbers["mining_factors"], numbers["mining_own_factors"]) == (5, 4)
     assert numbers["mining_period"] == "2010-02 to 2015-12"
     assert numbers["mining_revised"] and not numbers["mining_modified"]
     assert survey.heading("size") == ("Size", "Log market cap (r)")
@@ -71,29 +72,43 @@ def test_a_constant_factor_joins_the_unavailable_ones(survey, tiny):
 
 def test_the_discoveries_are_the_factors_that_pay(survey):
     paying = ["book_to_price", "size", "equal_composite", "ic_composite", "boosting"]
-    assert list(mining.find_discoveries(survey)["by"]) == paying
+    assert list(survey.tests.query("by < 0.05").index) == paying
     numbers = mining.discovery_numbers(survey, pd.Timestamp("2014-01-01"))
-    assert numbers["mining_lasting"] == "all 5"
+    assert (numbers["mining_discoveries"], numbers["mining_lasting"]) == (2, "both")
+    assert (numbers["mining_own_discoveries"], numbers["mining_own_lasting"]) == (3, "all 3")
+
+
+def test_our_composites_do_not_move_the_surveys_q_values(planted, survey):
+    alone = {name: planted.signals[name] for name in survey.surveyed}
+    tests = survey_factors(replace(planted, signals=alone)).tests
+    pd.testing.assert_frame_equal(tests, survey.tests.loc[survey.surveyed])
+
+
+def test_the_macro_series_that_a_file_lacks_are_named(survey, tiny):
+    names = ["GDP", "pmi", "Industrial production", "CPI", "policy_rate", "credit_spread", "M2"]
+    inputs = Inputs(survey.first.grid.panel, macro=pd.DataFrame(columns=names))
+    absent = mining.coverage_numbers(survey, inputs, tiny)["mining_absent_series"]
+    assert absent == "producer prices and a long government yield"
 
 
 def test_claims_hold_fail_or_cannot_be_tested_as_planted(survey, market, tiny):
-    claims = mining.judge_claims(survey, market, tiny)
+    claims, numbers = mining.judge_claims(survey, mining.estimate_claims(survey, market, tiny))
     assert {key: claim.verdict for key, claim in claims.items()} == {
         "value": "holds",
         "momentum": "not testable",
         "quality": "not testable",
-        "size": "fails",
+        "size": "not testable",
         "calm": "inconclusive",
         "composite": "holds",
-        "overlap": "holds",
+        "overlap": "not testable",  # six years of annual statements give no interval
     }
-    numbers = mining.claim_numbers(claims)
     assert numbers["mining_size_sign"] == -1
-    assert numbers["mining_momentum"] == "no returns"
+    assert float(numbers["mining_overlap"]) > 0.95
+    assert claims["momentum"].ours == "no returns"
 
 
-def test_a_learner_gains_only_if_it_knows_more(survey, tiny):
-    numbers = mining.learning_numbers(survey, tiny)
+def test_a_learner_gains_only_if_it_knows_more(survey):
+    numbers = mining.learning_numbers(survey)
     assert (numbers["mining_boosting_gain_sign"], numbers["mining_mlp_gain_sign"]) == (1, -1)
     drawn = mining.plot_composites(survey).axes[0].lines[0].get_ydata()
     assert drawn[-1] == pytest.approx(np.log1p(survey.spreads["equal_composite"]).sum())
@@ -101,12 +116,13 @@ def test_a_learner_gains_only_if_it_knows_more(survey, tiny):
 
 def test_a_signal_adds_only_what_the_other_factors_lack(planted, survey):
     kept = {name: planted.signals[name] for name in ("book_to_price", "roe", "ic_composite")}
-    others = mining.survey_factors(replace(planted, signals=kept))
+    others = survey_factors(replace(planted, signals=kept))
     noise = 0.3 * survey.scores["mlp"].to_numpy()
 
     def numbers(name):
         deep = survey.scores[name].to_numpy() + noise
-        return mining.added_numbers(others, deep, mining.added_table(others, deep))
+        table, signs = mining.added_table(others, deep)
+        return mining.added_numbers(others, deep, table) | signs
 
     assert numbers("size")["mining_net_sign"] == 1
     copy = numbers("book_to_price")

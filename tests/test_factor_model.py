@@ -1,5 +1,7 @@
 """The exhibits of the factor model, on returns drawn from a known one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,7 +39,8 @@ def test_every_method_finds_the_planted_premium_and_no_other(risk):
     table = factor_model.premia_table({"prices": premia}).xs("Premium", axis=1, level=1)
     np.testing.assert_allclose(table.loc["Price model", "Momentum"], 12, atol=2.5)
     gls = table.loc[("Price model", "Momentum"), "GLS"]
-    assert factor_model.premia_numbers(premia)["model_agreed"] == f"momentum ({gls:.1f}%)"
+    months = risk.models["prices"].fit().factor_returns.count()
+    assert factor_model.premia_numbers(premia, months)["model_agreed"] == f"momentum ({gls:.1f}%)"
     drawn = factor_model.plot_factor_returns(risk.models["prices"].fit()).axes[0].lines[0]
     assert drawn.get_ydata()[-1] == pytest.approx(72, abs=15)
 
@@ -47,6 +50,7 @@ def test_periods_are_the_months_earned(risk):
     assert numbers["model_period"] == "2000-02 to 2006-01"
     assert numbers["model_forecast_period"] == "2003-02 to 2006-01"
     assert numbers["model_exposures"] == "momentum and volume"
+    assert numbers["model_absent"].endswith("short interest, rating change and earnings revision")
 
 
 def test_equal_weights_diversify_specific_risk_away(risk):
@@ -68,10 +72,28 @@ def test_a_true_model_has_a_bias_near_one(forecasts, tiny):
     assert np.corrcoef(*deciles.get_data())[0, 1] > 0.95
 
 
-def test_a_true_model_predicts_returns_and_ranks_risk(forecasts, tiny):
-    claims, numbers = factor_model.judge_claims(forecasts, tiny)
-    assert [claim.verdict for claim in claims[:2]] == ["holds", "holds"]
+def test_a_true_model_predicts_returns_and_ranks_risk(risk, forecasts, tiny):
+    numbers = factor_model.judge_claims(risk, {"prices": forecasts}, tiny)[1]
     assert numbers["model_returns_sign"] == numbers["model_risk_sign"] == 1
+
+
+def test_shrinkage_is_judged_on_the_longer_record_and_not_the_kinder(risk, forecasts, tiny):
+    def scaled(by):
+        monthly = forecasts.monthly.copy()
+        plain = monthly.loc["none", "square"].to_numpy()
+        monthly.loc["correlation", "square"] = by**2 * plain
+        return replace(forecasts, monthly=monthly)
+
+    dates = risk.dates["prices"]
+    both = replace(
+        risk,
+        models=dict.fromkeys(["fundamental", "prices"], risk.models["prices"]),
+        dates={"fundamental": dates[12:], "prices": dates},
+    )
+    records = {"fundamental": scaled(0.5), "prices": scaled(1.1)}
+    claims, numbers = factor_model.judge_claims(both, records, tiny)
+    assert claims[1].verdict == "fails" and claims[1].ours.startswith("10.0%")
+    assert numbers["model_short_shrinkage"].startswith("-50.0%")
 
 
 def test_a_model_with_under_a_year_of_forecasts_is_left_out_with_the_reason():

@@ -72,3 +72,27 @@ def test_a_handful_of_statements_gives_no_factor_and_no_model(inputs, tiny):
     assert "forecasts from fundamental" not in factor_model.signals(
         replace(inputs, fundamentals=few), tiny
     )
+
+
+def test_the_number_of_stocks_is_a_setting_of_its_own(inputs):
+    features = build_features(inputs, 20)[0]
+    rows = factor_model.model_rows(inputs, features, 40)
+    pd.testing.assert_frame_equal(rows, factor_mining.large_rows(build_features(inputs, 40)[0]))
+    assert factor_model.model_rows(inputs, features, None).groupby("date").size().max() <= 20
+    assert len(factor_model.model_rows(inputs, features, 3000)) == len(features)
+
+
+def test_a_users_late_and_patchy_exposures_cost_no_rows_and_do_not_look_ahead(inputs, tiny):
+    statements = inputs.fundamentals
+    given = (statements["available"] > "1996-01") & (statements.index % 3 > 0)
+    research = statements["capex"].where(given) * (1 + statements.index % 7)
+    richer = replace(inputs, fundamentals=statements.assign(research_and_development=research))
+    rows = factor_mining.large_rows(build_features(inputs)[0])
+    plain, rich = (
+        factor_model.build_models(each, factor_model.exposure_table(each, rows))[0]["fundamental"]
+        for each in (inputs, richer)
+    )
+    assert set(rich.design.names) - set(plain.design.names) == {"research_to_sales"}
+    assert len(rich.design.y) == len(plain.design.y) and rich.periods.equals(plain.periods)
+    signals = partial(factor_model.signals, settings=tiny)
+    assert find_leaks(signals, richer, [pd.Timestamp("1995-10-31")]) == []

@@ -92,8 +92,8 @@ def traded():
     return one_month._as_traded(spreads)
 
 
-def test_claims_and_numbers_find_planted_spreads(traded, tiny):
-    gains = one_month._estimate_gains(traded, traded, tiny)
+def test_claims_and_numbers_find_planted_spreads(traded):
+    gains = one_month._estimate_gains(traded, traded)
     planted = {"ret": 0.12, "ret_decay": 0.24, "smax": -0.12, "over_smax": 0.12}
     planted |= {"network_over_ret": 0.24, "structure": 0.36, "blend": -0.36, "network_decay": 0}
     assert {key: gains[key].value for key in planted} == pytest.approx(planted, abs=0.015)
@@ -101,12 +101,23 @@ def test_claims_and_numbers_find_planted_spreads(traded, tiny):
     assert (numbers["one_month_ret_sign"], numbers["one_month_smax_sign"]) == (1, -1)
 
     closest = one_month._estimate_closeness(traded, 200)
-    verdicts = {row.claim: row.verdict for row in one_month._judge_claims(gains, closest, True)}
+    claims = one_month._judge_claims(gains, closest, True, "all")
+    verdicts = {row.claim: row.verdict for row in claims}
     assert verdicts["One-month reversal decays: first half less second"] == "holds"
     assert verdicts["Low smax earns a quintile spread, a year"] == "fails"
     assert verdicts["Highest correlation of the network's spread with those three"] == "holds"
-    short = one_month._judge_claims(gains, closest, False)
+    short = one_month._judge_claims(gains, closest, False, "all")
     assert [row.verdict == "not testable" for row in short] == [False] * 8 + [True] * 6
+    large = one_month._judge_claims(gains, closest, True, "large")
+    assert {row.verdict for row in large} == {"not testable"}
+    assert large[0].ours == f"among large stocks only: {claims[0].ours}"
+
+
+@pytest.mark.parametrize(("source", "sample"), [("crsp", "all"), ("table", "large")])
+def test_only_a_whole_market_is_judged_on_all_stocks(market, source, sample):
+    panel = market.inputs.panel.copy(deep=False)
+    panel.attrs["source"] = source
+    assert one_month.leading_sample(replace(market.inputs, panel=panel)) == sample
 
 
 def test_a_network_that_mirrors_a_signal_is_not_modest(traded):
@@ -119,6 +130,7 @@ def test_a_network_that_mirrors_a_signal_is_not_modest(traded):
 
 
 def test_the_networks_table_shows_halves_and_gaps(traded):
-    row = one_month._tabulate_networks(traded, 2 * traded).loc[("Signals", "ret")]
+    row = one_month._tabulate_networks(traded, 2 * traded, "all").loc[("Signals", "ret")]
     means = row.xs("Mean", level=1)
     assert means.tolist() == pytest.approx([12, 24, 0, 24, -24], abs=1.5)
+    assert (means.index[0], means.index[3]) == ("All stocks", "Large stocks")

@@ -8,7 +8,9 @@ import statsmodels.api as sm
 from deepmom import pairwise
 from deepmom.lib.lookahead import compare, scramble, truncate
 from deepmom.lib.pairs.legs import hold_legs
+from deepmom.lib.pairs.record import Record, alpha_table, plot_record, returns_table
 from deepmom.lib.pairs.universe import select_universe
+from deepmom.lib.portfolios.layers import hold_layers
 from deepmom.lib.simulator import simulate_market
 from deepmom.lib.windows import Grid
 from deepmom.pairwise import assess, fit_pairwise, rank_universe, signals
@@ -140,32 +142,33 @@ def make_record(months=120, deep_months=60):
 
     def legs(spread):
         columns = {"long": short + spread, "short": short, "traded": 0.4, "long_short": spread}
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns).assign(beta=0.5)
 
     riskfree = pd.Series(0.002, index)
     deep = -noise.iloc[:deep_months]
-    return pairwise.Record(legs(0.01 + noise), legs(0.01 + 2 * noise), short, riskfree, deep)
+    return Record(legs(0.01 + noise), legs(0.01 + 2 * noise), short, riskfree, short, deep)
 
 
 def test_the_returns_table_charges_costs_and_the_riskfree_rate_to_the_right_rows():
     record = make_record()
-    means = pairwise.returns_table(record).iloc[:, 0]["Risk parity"]
+    means = returns_table(record).iloc[:, 0]["Risk parity"]
     assert means["Long-short"] == pytest.approx(12)
     assert means["Long-short after 25 bp"] == pytest.approx(12 - 12 * 0.4 * 0.25)
+    assert means["Long-short, beta-hedged"] == pytest.approx(12 - 600 * record.market.mean())
     assert means["Short leg"] == pytest.approx(1200 * (record.universe.mean() - 0.002))
 
 
 @pytest.mark.parametrize(("shared", "panels"), [(11, 2), (12, 3)])
 def test_the_main_study_is_compared_only_over_a_shared_year(shared, panels):
     record = make_record(deep_months=shared)
-    assert len(pairwise.returns_table(record).index.unique(0)) == panels + 1
-    assert len(pairwise.plot_record(record).axes) == panels
+    assert len(returns_table(record).index.unique(0)) == panels + 1
+    assert len(plot_record(record).axes) == panels
 
 
 def test_the_papers_alpha_is_the_long_shorts_with_a_year_of_lags():
     record = make_record()
     market = record.universe.to_frame("Mkt-RF")
-    numbers = pairwise.record_numbers(record, pairwise.alpha_table(record, market))
+    numbers = pairwise.record_numbers(record, alpha_table(record, market), market)
     ols = sm.OLS(record.parity["long_short"], sm.add_constant(market))
     ols = ols.fit(cov_type="HAC", cov_kwds={"maxlags": 12})
     assert numbers["pairwise_alpha"] == f"{1200 * ols.params['const']:.1f}%"
@@ -174,14 +177,27 @@ def test_the_papers_alpha_is_the_long_shorts_with_a_year_of_lags():
     assert numbers["pairwise_deep_correlation"] == "-1.00"
 
 
-def test_claims_follow_the_record_and_need_eight_years(tiny):
+def test_findings_follow_the_record_and_a_short_one_has_no_interval(tiny):
     accuracy = pd.Series(np.random.default_rng(0).normal(0.45, 0.01, 40))
-    claims, numbers = pairwise.judge_claims(make_record(96), accuracy, tiny)
-    assert [claim.verdict for claim in claims] == ["fails", "holds", "holds", "holds"]
+    numbers = pairwise.finding_numbers(make_record(), accuracy, tiny)
+    signs = [numbers[f"pairwise_{key}_sign"] for key in ("accuracy", "gross", "net", "calmer")]
+    assert signs == [-1, 1, 1, 1] and not numbers["pairwise_short"]
     assert numbers["pairwise_net"].startswith("10.8% [")
-    claims, numbers = pairwise.judge_claims(make_record(95), accuracy[:31], tiny)
-    assert {claim.verdict for claim in claims} == {"not testable"}
-    assert numbers["pairwise_gross"] == "12.0% [too few years for an interval]"
+    numbers = pairwise.finding_numbers(make_record(48), accuracy[:16], tiny)
+    assert numbers["pairwise_short"]
+    assert (numbers["pairwise_gross"], numbers["pairwise_gross_sign"]) == ("12.0%", 0)
+
+
+def test_the_hedge_ratio_is_a_regression_on_the_twelve_months_before(planted, fit):
+    weights = fit.weights["weight"].to_numpy()
+    market = planted.inputs.market
+    beta = hold_legs(fit.grid, fit.picked, weights, market)["beta"]
+    long, short = (
+        hold_layers(fit.grid, fit.picked[leg], abs(weights[leg]))["return"]
+        for leg in (weights > 0, weights < 0)
+    )
+    spread = (long - short)["1999-03":"2000-02"]
+    assert beta["2000-03"] == pytest.approx(np.polyfit(market[spread.index], spread, 1)[0])
 
 
 def test_accuracy_is_counted_by_year_and_the_planted_factor_is_always_shown():
@@ -198,7 +214,8 @@ def test_the_record_and_the_design_describe_the_fit(planted, fit, tiny):
     parity = hold_legs(fit.grid, fit.picked, fit.weights["weight"].to_numpy())
     main = pd.DataFrame({"month": parity.index[-20:].astype(str), "portfolio": "long_short"})
     main = main.merge(pd.DataFrame({"groups": [5, 10], "return": [0.05, 0.1]}), how="cross")
-    record = pairwise.gather_record(fit, parity, planted.inputs, main.assign(sample="large"))
+    main = main.assign(sample="large")
+    record = pairwise.gather_record(fit, parity, planted.inputs, planted.inputs.market, main)
     assert record.deep.tolist() == [0.1] * 20
     assert parity["short"].mean() < record.universe.mean() < parity["long"].mean()
     numbers = pairwise.design_numbers(fit, planted.inputs, tiny.replace(pairwise_leg=16))

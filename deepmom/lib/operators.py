@@ -53,7 +53,7 @@ def ts_sum(x: np.ndarray, days: int) -> np.ndarray:
 
 
 def adv(volume: np.ndarray, days: int = 20) -> np.ndarray:
-    """Average daily volume, in shares."""
+    """Average daily volume in shares, where Kakushadze's `adv` is in dollars."""
     return ts_sum(volume, days) / days
 
 

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import fcluster, leaves_list, linkage
 from scipy.spatial.distance import squareform
-from scipy.stats import false_discovery_control, norm
+from scipy.stats import false_discovery_control
 
 from .samples import date_slices
+from .statistics import p_value, t_statistic
 
 # %% ../../nbs/lib/zoo_tests.ipynb #28480449
 def mean_correlation(scores: pd.DataFrame, month: np.ndarray) -> pd.DataFrame:
@@ -33,13 +34,16 @@ def cluster_factors(correlation: pd.DataFrame, threshold: float = 0.5) -> pd.Ser
     cluster = fcluster(tree, 1 - threshold, "distance")[order]
     return pd.Series(pd.factorize(cluster)[0] + 1, correlation.index[order])
 
-# %% ../../nbs/lib/zoo_tests.ipynb #baa6b3b0
-def control_false_discoveries(t: pd.Series) -> pd.DataFrame:
-    """Each t-statistic's two-sided `p` and q-values `bh` and `by`. A missing t is no test."""
-    tested = t.dropna()
-    p = 2 * norm.sf(tested.abs())
-    q = {method: false_discovery_control(p, method=method) for method in ("bh", "by")}
-    return pd.DataFrame({"p": p, **q}, tested.index).reindex(t.index)
+# %% ../../nbs/lib/zoo_tests.ipynb #5d0081a5
+def control_false_discoveries(series: pd.DataFrame) -> pd.DataFrame:
+    """The two-sided `p` of each column's mean, and its q-values `bh` and `by`.
+
+    A column that is too short for a p-value is no test.
+    """
+    p = series.apply(lambda column: p_value(t_statistic(column) ** 2, column.count()))
+    tested = p.dropna()
+    q = {method: false_discovery_control(tested, method=method) for method in ("bh", "by")}
+    return pd.DataFrame({"p": tested, **q}, tested.index).reindex(p.index)
 
 # %% ../../nbs/lib/zoo_tests.ipynb #4e331fe9
 def residualise(signal: np.ndarray, scores: pd.DataFrame, month: np.ndarray) -> np.ndarray:

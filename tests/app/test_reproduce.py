@@ -141,7 +141,6 @@ def test_a_later_chapter_that_another_release_ran_is_left_out_of_the_paper(copy)
         "Deep momentum",
         "One-month momentum",
         "Factor model",
-        "Pairwise ranking",
     ]
 
 

@@ -3,6 +3,7 @@ import pandas as pd
 import statsmodels.api as sm
 from statsmodels.stats.multitest import multipletests
 
+from deepmom.lib.statistics import mean_interval
 from deepmom.lib.zoo_tests import (
     cluster_factors,
     control_false_discoveries,
@@ -12,9 +13,11 @@ from deepmom.lib.zoo_tests import (
 
 
 def test_q_values_match_statsmodels_and_skip_missing_tests():
-    ours = control_false_discoveries(
-        pd.Series([np.nan, 1.959964, *np.random.default_rng(0).normal(0, 2, 30)])
-    )
+    rng = np.random.default_rng(0)
+    series = pd.DataFrame(rng.normal(rng.normal(0, 0.3, 32), 1, (60, 32)))
+    series.loc[5:, 0] = np.nan
+    series[1] -= mean_interval(series[1]).low  # so that its interval ends at zero
+    ours = control_false_discoveries(series)
     assert ours.iloc[0].isna().all() and round(ours["p"][1], 6) == 0.05
     for method in ("bh", "by"):
         np.testing.assert_allclose(

@@ -21,11 +21,10 @@ from deepmom.lib.factor_tests import (
 from ..factor_tests.pricing import available_models, by_month, estimate_alpha
 from ..machine import show_progress
 from ..portfolios import describe_long_short, sort_portfolios
-from ..zoo_tests import control_false_discoveries
 
 # %% ../../../nbs/lib/zoo/comparison.ipynb #8f0583fb
-def ic_table(results: Mapping[str, Evaluation]) -> pd.DataFrame:
-    """Each factor's months, IC and rank IC, and the Benjamini-Hochberg q-value of the last."""
+def ic_table(results: Mapping[str, Evaluation], q: pd.Series) -> pd.DataFrame:
+    """Each factor's months, IC and rank IC, and the q-value of the last."""
 
     def summary(kind: str) -> pd.DataFrame:
         rows = {name: summarise(result.ic[kind]) for name, result in results.items()}
@@ -33,7 +32,7 @@ def ic_table(results: Mapping[str, Evaluation]) -> pd.DataFrame:
 
     months = pd.Series({name: result.ic["spearman"].count() for name, result in results.items()})
     ranked = summary("spearman")
-    ranked["q"] = control_false_discoveries(ranked["t"])["bh"]
+    ranked["q"] = q
     blocks = {"": months.to_frame("Months"), "IC": summary("pearson"), "Rank IC": ranked}
     return pd.concat(blocks, axis=1)
 

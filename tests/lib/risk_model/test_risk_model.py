@@ -151,10 +151,35 @@ def test_missing_exposures_and_thin_periods_are_counted(table):
         a=table["a"].mask(table["id"] == 0, np.inf), sector=table["sector"].mask(table["id"] == 1)
     )
     gaps = gaps[(gaps["date"] != gaps["date"].min()) | (gaps["id"] < 8)]
-    fit = FactorModel(gaps, NAMES).fit()
+    filled = FactorModel(gaps, NAMES).fit()
+    assert (filled.dropped_rows, filled.filled_rows) == (0, (gaps["id"] < 2).sum())
+    assert filled.exposures.loc[0, "a"] == 0
+    fit = FactorModel(gaps, NAMES, missing="drop").fit()
     assert (fit.dropped_rows, fit.dropped_periods) == ((gaps["id"] < 2).sum(), 1)
     with pytest.raises(InputError, match="no exposures for 0"):
         fit.portfolio_risk({0: 1.0})
+
+
+def test_a_missing_exposure_is_its_dates_mean(table):
+    gaps = table.assign(a=table["a"].mask(table["id"] % 3 == 0))
+    by_hand = gaps.assign(a=gaps["a"].fillna(gaps.groupby("date")["a"].transform("mean")))
+    ours, theirs = (FactorModel(each, NAMES, standardise=False).fit() for each in (gaps, by_hand))
+    pd.testing.assert_frame_equal(ours.risk(), theirs.risk())
+
+
+def test_exposures_that_start_late_keep_every_period_and_their_own_variance(table):
+    late = table["date"] >= "1952"
+    gaps = table.assign(b=table["b"].where(late | (table["id"] < 5)))
+    gaps["sector"] = table["sector"].where(late)
+    gaps["next_return"] += 0.2 * late  # a boom, which is no sector's premium
+    fit = FactorModel(gaps, NAMES).fit("ols", shrinkage="none")
+    assert (fit.dropped_rows, fit.dropped_periods) == (0, 0)
+    early = FactorModel(table[~late], ["a"]).fit().factor_returns
+    pd.testing.assert_frame_equal(fit.factor_returns.loc[:"1951"].dropna(axis=1), early)
+    assert fit.factor_covariance.loc["b", "b"] == pytest.approx(fit.factor_returns["b"].var())
+    sectors = fit.premia["premium"].filter(like="sector")
+    assert sectors.to_numpy() @ gaps["sector"].value_counts().sort_index() == pytest.approx(0)
+    assert sectors.abs().max() < 0.02
 
 
 @pytest.mark.parametrize(
