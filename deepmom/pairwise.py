@@ -73,7 +73,7 @@ _STRETCH_ROWS = 750_000
 def _form_layers(
     inputs: Inputs, grid: Grid, models: list[PairModel], days: np.ndarray, settings: Settings
 ) -> list[np.ndarray]:
-    """Each day's two legs: their panel rows, weights, log P(best) and log P(worst)."""
+    """Each day's two legs: their panel rows, days, weights, log P(best) and log P(worst)."""
     ranked = rank_universe(inputs, grid, days, settings)
 
     def form_layer(rows: slice) -> np.ndarray:
@@ -82,7 +82,7 @@ def _form_layers(
         best, worst = log_probabilities(model_on(models, stocks.day[0]).matrix(ranked.ranks[rows]))
         for sign, leg in zip((1, -1), pick_legs(best, worst, settings.pairwise_leg), strict=True):
             weights = hrp_weights(grid.trailing(stocks[leg], grid.ret, YEAR), settings.risk_parity)
-            legs.append([stocks.row[leg], sign * weights, best[leg], worst[leg]])
+            legs.append([stocks.row[leg], stocks.day[leg], sign * weights, best[leg], worst[leg]])
         return np.hstack(legs)
 
     return map_threads(form_layer, date_slices(ranked.points.day), "Days")
@@ -122,12 +122,12 @@ def fit_pairwise(inputs: Inputs, settings: Settings) -> PairwiseFit:
 
     formed = np.arange(models[0].day if models else days, days, settings.pairwise_every)
     stretch = min(_STRETCH_DAYS, _STRETCH_ROWS // np.bincount(quarters.points.day).max(initial=1))
-    layers = [np.empty((4, 0))]
+    layers = [np.empty((5, 0))]
     for start in show_progress(range(0, len(formed), stretch), "Pairwise portfolios"):
         layers += _form_layers(inputs, grid, models, formed[start : start + stretch], settings)
-    row, weight, best, worst = np.hstack(layers)
+    row, day, weight, best, worst = np.hstack(layers)
     row = row.astype(np.int64)
-    picked = Points(row, grid.stock[row].astype(np.int32), grid.day[row])
+    picked = Points(row, grid.stock[row].astype(np.int32), day.astype(np.int32))
     weights = grid.frame(picked).assign(weight=weight, log_best=best, log_worst=worst)
     return PairwiseFit(grid, quarters, outcome, models, picked, weights)
 
