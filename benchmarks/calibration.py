@@ -179,10 +179,10 @@ def rejections(noise: np.ndarray, overlap: int) -> Iterator[tuple[str, np.ndarra
     yield "Three alphas jointly", p_value(joint, regressors=FACTORS, restrictions=3) < 0.05
 
     by_sample = list(enumerate(noise.swapaxes(0, 1)))  # these two are called on each sample
-    p = [st.uncorrelated_p_value(own[0], *own[3:], draws=99, seed=k) for k, own in by_sample]
+    p = [st.uncorrelated_p_value(own[0], *own[3:], draws=39, seed=k) for k, own in by_sample]
     yield "Uncorrelated with all factors", np.array(p) <= 0.05
-    p = [st.rising_p_value(own.T, draws=39, seed=k) for k, own in by_sample]
-    yield "Means rise over nine portfolios", np.array(p) <= 0.05
+    p = [st.monotonic_p_value(own.T, draws=39, seed=k) for k, own in by_sample]
+    yield "Monotonic over nine portfolios", np.array(p) <= 0.05
 
 
 def error_rates(samples: int, months: int, overlap: int) -> dict[str, str]:

@@ -38,8 +38,8 @@ from deepmom.lib.statistics import (
     bootstrap,
     critical_value,
     mean_interval,
+    monotonic_p_value,
     p_value,
-    rising_p_value,
     sharpe_ratio,
     significant_sign,
     skewness,
@@ -377,17 +377,17 @@ def sort_numbers(sorts: Sorts, predictions: pd.DataFrame, ours: Estimates) -> Nu
 
 
 def decile_numbers(deciles: pd.DataFrame, draws: int) -> Numbers:
-    """Whether returns rise across the deciles: on average, and at every step."""
+    """Whether returns rise across the deciles: on average, and with no significant fall."""
     centred = pd.Series(range(1, 11), deciles.columns) - 5.5
     slope = mean_interval(12 * (deciles @ centred) / (centred @ centred))
-    p = rising_p_value(deciles, draws)
+    p = monotonic_p_value(deciles, draws)
     return {
         "deciles_tested": bracket(slope) != "",
         "deciles_slope": with_interval(slope, "{:.2%}", "a year"),
         "deciles_slope_sign": slope.sign,
         "deciles_steps_up": (deciles.mean().diff() > 0).sum(),
-        "deciles_rising": p < 0.05,
-        "deciles_rising_p": format_p(p),
+        "deciles_fall": p < 0.05,
+        "deciles_fall_p": format_p(p),
     }
 
 

@@ -79,10 +79,10 @@ def test_all_ten_deciles_match_plain_means(predictions):
     np.testing.assert_allclose(table["Risk", "Beta"], (2 * np.arange(10) + 0.5) / 18, atol=0.01)
 
     rising = results.decile_numbers(deciles, draws=200)
-    assert rising["deciles_rising"] and rising["deciles_steps_up"] == 9
+    assert not rising["deciles_fall"] and rising["deciles_steps_up"] == 9
     assert rising["deciles_slope"].startswith(f"{12 * (0.02 + FACTORS['Mkt-RF'].mean()) / 9:.2%}")
     swapped = results.decile_numbers(deciles[[1, 2, 4, 3, *range(5, 11)]], draws=200)
-    assert not swapped["deciles_rising"] and swapped["deciles_slope_sign"] == 1
+    assert swapped["deciles_fall"] and swapped["deciles_slope_sign"] == 1
 
 
 def test_the_hedge_removes_the_planted_beta_and_costs_lower_the_alpha(predictions, sorts):

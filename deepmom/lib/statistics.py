@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CRITICAL', 'hac_lags', 't_statistic', 'regress', 'critical_value', 'significant_sign', 'p_value', 'Interval',
            'mean_interval', 'draw_blocks', 'interval_ends', 'bootstrap', 'mean', 'annual_mean', 'sharpe_ratio',
-           'skewness', 'correlation', 'annual_alpha', 'adjusted_r2', 'uncorrelated_p_value', 'rising_p_value']
+           'skewness', 'correlation', 'annual_alpha', 'adjusted_r2', 'uncorrelated_p_value', 'monotonic_p_value']
 
 # %% ../../nbs/lib/statistics.ipynb #f2529cf0
 from collections.abc import Callable
@@ -22,14 +22,15 @@ def hac_lags(periods: int, overlap: int = 0) -> int:
     return max(int(4 * (periods / 100) ** (2 / 9)), overlap)
 
 
-def _standard_error(values: np.ndarray, overlap: int = 0) -> float:
-    """The Newey-West standard error of a mean."""
-    lags = hac_lags(len(values), overlap)
-    centred = values - values.mean()
-    total = centred @ centred
-    for k in range(1, min(lags, len(values) - 1) + 1):
-        total += 2 * (1 - k / (lags + 1)) * (centred[k:] @ centred[:-k])
-    return float(np.sqrt(total) / len(values))
+def _standard_error(values: np.ndarray, overlap: int = 0) -> Any:
+    """The Newey-West standard error of a mean along the last axis."""
+    periods = values.shape[-1]
+    lags = hac_lags(periods, overlap)
+    centred = values - values.mean(axis=-1, keepdims=True)
+    total = np.vecdot(centred, centred)
+    for k in range(1, min(lags, periods - 1) + 1):
+        total += 2 * (1 - k / (lags + 1)) * np.vecdot(centred[..., k:], centred[..., :-k])
+    return np.sqrt(total) / periods
 
 
 def _complete(*series: pd.Series | np.ndarray) -> np.ndarray:
@@ -135,7 +136,7 @@ def mean_interval(values: pd.Series | np.ndarray, overlap: int = 0) -> Interval:
     if not len(x):
         return Interval(np.nan, np.nan, np.nan)
     centre = float(x.mean())
-    margin = critical_value(len(x), overlap) * _standard_error(x, overlap)
+    margin = critical_value(len(x), overlap) * float(_standard_error(x, overlap))
     return Interval(centre, centre - margin, centre + margin)
 
 # %% ../../nbs/lib/statistics.ipynb #4468725a
@@ -232,39 +233,42 @@ def adjusted_r2(monthly: np.ndarray, *factors: np.ndarray) -> Any:
     """That regression's adjusted R squared."""
     return 1 - _fit(monthly, *factors)[1].var(-1, ddof=len(factors) + 1) / monthly.var(-1, ddof=1)
 
-# %% ../../nbs/lib/statistics.ipynb #c23894b1
-def _share_as_large(drawn: np.ndarray, observed: float) -> float:
-    return float((1 + np.sum(drawn >= observed - 1e-9)) / (1 + len(drawn)))
+# %% ../../nbs/lib/statistics.ipynb #bce671fe
+def _draw_signs(periods: int, draws: int, seed: int) -> np.ndarray:
+    """A row of ones, for the data as it is, and then `draws` rows of random signs by block."""
+    block = np.arange(periods) // (hac_lags(periods) + 1)
+    signs = np.random.default_rng(seed).choice([-1.0, 1.0], (1 + draws, block[-1] + 1))
+    signs[0] = 1
+    return signs[:, block]
+
+
+def _share_as_large(statistics: np.ndarray) -> float:
+    """The share of the statistics that reach the first, which is the data's own."""
+    return float(np.mean(statistics >= statistics[0] - 1e-9))
 
 
 def uncorrelated_p_value(
-    series: pd.Series | np.ndarray,
-    *others: pd.Series | np.ndarray,
-    draws: int = 1999,
-    seed: int = 0,
+    series: pd.Series | np.ndarray, *others: pd.Series | np.ndarray, draws: int, seed: int = 0
 ) -> float:
     """The p-value of the hypothesis that `series` is uncorrelated with all the `others`."""
     data = _complete(series, *others)
     periods = data.shape[1]
-    if np.isnan(critical_value(periods)):
+    if np.isnan(critical_value(periods, regressors=len(others))) or not np.ptp(data, axis=1).all():
         return np.nan
-    centred = data - data.mean(axis=1, keepdims=True)
-    starts = np.arange(0, periods, hac_lags(periods) + 1)
-    blocks = np.add.reduceat((centred[0] * centred[1:]).T, starts)
-    sizes = np.linalg.norm(blocks, axis=0)
-    blocks = blocks / np.where(sizes > 0, sizes, 1)
-    signs = np.random.default_rng(seed).choice([-1.0, 1.0], (draws, len(starts)))
-    return _share_as_large(abs(signs @ blocks).max(axis=1), abs(blocks.sum(axis=0)).max())
+    design = np.vstack([np.ones(periods), data[1:]])
+    weights = np.linalg.pinv(design)  # of each period, in each coefficient
+    flipped = _draw_signs(periods, draws, seed) * (data[0] - data[0].mean())
+    residuals = flipped - flipped @ weights @ design
+    t = [flipped @ w / (periods * _standard_error(residuals * w)) for w in weights.T[1:]]
+    return _share_as_large(np.abs(t).max(axis=0))
 
 # %% ../../nbs/lib/statistics.ipynb #1319df22
-def rising_p_value(returns: pd.DataFrame | np.ndarray, draws: int, seed: int = 0) -> float:
-    """The p-value against a flat pattern, in favour of means that rise from column to column."""
+def monotonic_p_value(returns: pd.DataFrame | np.ndarray, draws: int, seed: int = 0) -> float:
+    """The p-value of the hypothesis that the mean never falls from one column to the next."""
     steps = np.diff(_complete(*np.asarray(returns).T), axis=0)
     periods = steps.shape[1]
     if np.isnan(critical_value(periods)) or not np.ptp(steps, axis=1).all():
         return np.nan
-    scaled = steps / steps.std(axis=1, keepdims=True)
-    observed = scaled.mean(axis=1)
-    picks = draw_blocks(periods, draws, seed)
-    drawn = np.array([step[picks].mean(axis=1) for step in scaled - observed[:, None]])
-    return _share_as_large(drawn.min(axis=0), observed.min())
+    signs = _draw_signs(periods, draws, seed)
+    t = [signs @ step / (periods * _standard_error(signs * step)) for step in steps]
+    return _share_as_large(-np.min(t, axis=0))

@@ -15,9 +15,9 @@ from deepmom.lib.statistics import (
     critical_value,
     hac_lags,
     mean,
+    monotonic_p_value,
     p_value,
     regress,
-    rising_p_value,
     sharpe_ratio,
     significant_sign,
     t_statistic,
@@ -54,14 +54,14 @@ def test_intervals_exclude_the_truth_one_time_in_twenty(statistic, series, month
 
 def test_a_joint_test_rejects_the_truth_one_time_in_twenty_and_finds_a_planted_loading():
     samples = noise(1000, 4, 120)
-    p = np.array([uncorrelated_p_value(*own, draws=99, seed=k) for k, own in enumerate(samples)])
+    p = np.array([uncorrelated_p_value(*own, draws=39, seed=k) for k, own in enumerate(samples)])
     assert 0.03 <= np.mean(p <= 0.05) <= 0.075
     own, *factors = samples[0]
-    assert uncorrelated_p_value(own + factors[0], *factors) < 0.01
+    assert uncorrelated_p_value(own + factors[0], *factors, draws=999) < 0.01
 
 
-def test_flat_means_are_called_rising_one_time_in_twenty():
-    p = [rising_p_value(own.T, draws=39, seed=k) for k, own in enumerate(noise(1000, 5, 60))]
+def test_flat_means_are_said_to_fall_one_time_in_twenty():
+    p = [monotonic_p_value(own.T, draws=39, seed=k) for k, own in enumerate(noise(1000, 5, 60))]
     assert 0.03 <= np.mean(np.array(p) <= 0.05) <= 0.075
 
 
