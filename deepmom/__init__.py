@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from deepmom.lib.learning.estimators import NetworkClassifier, NetworkRegressor
     from deepmom.lib.learning.walk_forward import walk_forward
     from deepmom.lib.lookahead import audit_dates, find_leaks
+    from deepmom.lib.portfolios.costs import Costs
     from deepmom.lib.portfolios.optimised import Optimised
+    from deepmom.lib.portfolios.rebalancing import rebalance
     from deepmom.lib.portfolios.rules import Quantiles
     from deepmom.lib.risk_model import FactorModel
     from deepmom.lib.runs import Run
@@ -38,7 +40,9 @@ _HOMES = {
     "walk_forward": "lib.learning.walk_forward",
     "Quantiles": "lib.portfolios.rules",
     "Optimised": "lib.portfolios.optimised",
+    "Costs": "lib.portfolios.costs",
     "backtest": "lib.backtest",
+    "rebalance": "lib.portfolios.rebalancing",
     "tear_sheet": "app.tear_sheet",
     "save_tear_sheet": "app.tear_sheet_pages",
     "find_leaks": "lib.lookahead",

@@ -39,7 +39,7 @@ def _market_weights(formation: Formation) -> np.ndarray:
     """The scored stocks by market cap, or equally if none has one."""
     caps = np.zeros(len(formation.scores))
     if formation.has("market_cap"):
-        caps = np.fmax(formation.trailing(1, "market_cap")[:, 0], 0)
+        caps = np.fmax(formation.latest("market_cap"), 0)
     return caps / caps.sum() if caps.any() else np.full(len(caps), 1 / len(caps))
 
 

@@ -68,6 +68,10 @@ class History:
         is_plain = values.dtype in (np.float32, np.bool_)  # converting would copy the whole column
         return self._grid.trailing(self._points, values.to_numpy(None if is_plain else float), days)
 
+    def latest(self, column: str) -> np.ndarray:
+        """A panel column on each stock's last day of trading."""
+        return self._grid.panel[column].take(self._points.row).to_numpy(float, na_value=np.nan)
+
     @property
     def traded_value(self) -> np.ndarray:
         """The median of close times volume over 63 days. NaN if that is unknown or zero."""
@@ -144,7 +148,7 @@ def _find_nyse(formation: Formation) -> np.ndarray:
             "NYSE breakpoints need a true-or-false nyse column in the prices, which these lack. "
             "Use CRSP data, or breakpoints='all'."
         )
-    nyse = formation.trailing(1, "nyse")[:, 0] == 1
+    nyse = formation.latest("nyse") == 1
     if not nyse.any():
         raise InputError(
             f"On {formation.date:%Y-%m-%d} no scored stock is on the NYSE. Use breakpoints='all'."
@@ -159,7 +163,7 @@ def _measure_stakes(formation: Formation, weighting: Weighting) -> np.ndarray:
     if weighting == "inverse_volatility":
         stakes = 1 / formation.volatility(YEAR)
     elif formation.has("market_cap"):
-        stakes = formation.trailing(1, "market_cap")[:, 0]
+        stakes = formation.latest("market_cap")
     else:
         stakes = formation.traded_value
     known = stakes > 0

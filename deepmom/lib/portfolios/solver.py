@@ -119,8 +119,8 @@ _USUAL_STEPS = 8
 _MAX_STEPS = 500
 
 
-def _search_line(dual: _Dual, start: _Point, step: np.ndarray) -> _Point:
-    """A point along `step` that meets Wolfe's conditions."""
+def _search_line(dual: _Dual, start: _Point, step: np.ndarray, flat: float) -> _Point:
+    """A lower point along `step`, where the slope is at most `flat` times that at the start."""
     descent = start.gradient @ step
     too_short = 0.0
     too_long = np.inf
@@ -130,9 +130,10 @@ def _search_line(dual: _Dual, start: _Point, step: np.ndarray) -> _Point:
         slope = point.gradient @ step
         if point.error < _TOLERANCE:
             break
-        if slope > 0 and point.value >= start.value + 1e-4 * length * descent:
+        has_fallen = slope <= 0 or point.value < start.value + 1e-4 * length * descent
+        if slope > -flat * descent or not has_fallen:
             too_long = length
-        elif slope < 0.9 * descent and length < 1e6:
+        elif slope < flat * descent and length < 1e6:
             too_short = length
         else:
             break
@@ -153,9 +154,10 @@ def solve(problem: Problem) -> np.ndarray | None:
     factors = problem.loadings.shape[1]
     point = dual.at(np.zeros(len(dual.targets)))
     for steps in range(_MAX_STEPS):
-        if point.error < _TOLERANCE:
+        if point.error < _TOLERANCE * (1 if steps < _MAX_STEPS / 10 else 100):  # rounding's floor
             return np.where(abs(point.weights) < 1e-14, 0.0, point.weights)
         if steps >= _USUAL_STEPS and _proves_infeasible(problem, point.prices[factors:]):
             return None
-        point = _search_line(dual, point, dual.newton_step(point))
+        flat = 0.9 if steps < _USUAL_STEPS else 0.01
+        point = _search_line(dual, point, dual.newton_step(point), flat)
     raise ArithmeticError(f"The weights did not converge: {point.error:.1e} remains.")
