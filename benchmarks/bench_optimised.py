@@ -24,15 +24,16 @@ from deepmom.lib.portfolios.solver import Problem, solve
 
 RATE = 0.001
 LIMIT = 0.05
-MONTHS = 60
+MONTHS = 120
 cpu_time = partial(best_time, clock=time.process_time)
 
 
 def draw_returns(rng: np.random.Generator, stocks: int, days: int) -> np.ndarray:
-    """Daily returns, stocks by days: a market, nine weaker factors and noise."""
-    loadings = np.column_stack([rng.normal(1, 0.3, stocks), rng.normal(0, 0.3, (stocks, 9))])
+    """Daily returns, stocks by days: a market, thirty ever weaker factors and noise."""
+    weaker = rng.normal(0, 0.4, (stocks, 30)) / np.sqrt(np.arange(1, 31))
+    loadings = np.column_stack([rng.normal(1, 0.3, stocks), weaker])
     noise = rng.uniform(0.01, 0.03, (stocks, 1)) * rng.normal(size=(stocks, days))
-    return loadings @ rng.normal(0, 0.01, (10, days)) + noise
+    return loadings @ rng.normal(0, 0.01, (31, days)) + noise
 
 
 def draw_scores(rng: np.random.Generator, stocks: int, months: int) -> np.ndarray:
@@ -141,7 +142,7 @@ def compare_backtests(stocks: int) -> None:
     theirs = partial(backtest_with_cvxportfolio, daily, scores)
 
     peer = theirs()
-    for date in peer.index[::12]:
+    for date in peer.index[::24]:
         step = dm.rebalance(
             scores.loc[date], data, dm.Optimised(), peer["before"].loc[date], date, 10
         )

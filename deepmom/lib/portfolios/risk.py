@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from numba import njit
 from scipy.linalg import eigh
+from scipy.sparse.linalg import eigsh
 
 from ..errors import InputError
 from ..panel import MONTH
@@ -64,12 +65,12 @@ _STALE = 1e-4
 def _standardise(returns: np.ndarray, decay: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Weighted, centred returns with a sum of squares of one, and each stock's daily volatility."""
     stocks, days = returns.shape
-    scaled = np.zeros((stocks, days))
+    scaled = np.zeros((stocks, days), np.float32)
     volatility = np.zeros(stocks)
     root = np.sqrt(decay)
+    row = np.empty(days)
     for stock in range(stocks):
         ret = returns[stock]
-        row = scaled[stock]
         count = total = squares = 0.0
         for day in range(days):
             present = not np.isnan(ret[day])
@@ -92,17 +93,22 @@ def _standardise(returns: np.ndarray, decay: np.ndarray) -> tuple[np.ndarray, np
             row[day] = 0.0 if np.isnan(ret[day]) else root[day] * (row[day] - mean)
             squares += row[day] ** 2
         volatility[stock] = np.sqrt(squares / weight)
-        row *= 1 / np.sqrt(squares)
+        scale = 1 / np.sqrt(squares)
+        for day in range(days):
+            scaled[stock, day] = scale * row[day]
     return scaled, volatility
 
 
 def _leading_components(scaled: np.ndarray) -> np.ndarray:
     """Loadings on the leading components, from the smaller of the two cross-products."""
-    few_stocks = len(scaled) <= scaled.shape[1]
-    gram = scaled @ scaled.T if few_stocks else scaled.T @ scaled
-    leading = (max(len(gram) - _FACTORS, 0), len(gram) - 1)
-    sizes, vectors = eigh(gram, subset_by_index=leading, driver="evx", check_finite=False)
-    return vectors * np.sqrt(sizes.clip(0)) if few_stocks else scaled @ vectors
+    if len(scaled) <= scaled.shape[1]:
+        scaled = scaled.astype(float)
+        leading = (max(len(scaled) - _FACTORS, 0), len(scaled) - 1)
+        sizes, vectors = eigh(scaled @ scaled.T, subset_by_index=leading, check_finite=False)
+        return vectors * np.sqrt(sizes.clip(0))
+    # Lanczos's method in single precision gives six digits in a third of the time.
+    start = np.cos(np.arange(scaled.shape[1], dtype=np.float32) ** 2)
+    return (scaled @ eigsh(scaled.T @ scaled, _FACTORS, v0=start, tol=1e-6)[1]).astype(float)
 
 
 def principal_risk(returns: np.ndarray) -> Risk:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import njit
+from scipy.linalg.lapack import dgesv
 
 # %% ../../../nbs/lib/portfolios/solver.ipynb #e2b7fed2
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ class _Dual:
         hessian = (self.exposures * point.slopes) @ self.exposures.T
         ridge = self.quadratic + self.damping * min(point.error, 1.0)
         hessian.flat[:: len(ridge) + 1] += ridge + 1e-13 * hessian.diagonal()
-        return -np.linalg.solve(hessian, point.gradient)
+        return -dgesv(hessian, point.gradient)[2]
 
 # %% ../../../nbs/lib/portfolios/solver.ipynb #098d57fc
 _TOLERANCE = 1e-11
