@@ -12,8 +12,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 from numba import njit
-from scipy.linalg import eigh
-from scipy.sparse.linalg import eigsh
+from scipy.linalg.lapack import dstev
 
 from ..errors import InputError
 from ..panel import MONTH
@@ -98,17 +97,48 @@ def _standardise(returns: np.ndarray, decay: np.ndarray) -> tuple[np.ndarray, np
             scaled[stock, day] = scale * row[day]
     return scaled, volatility
 
+# %% ../../../nbs/lib/portfolios/risk.ipynb #e17d0fb4
+@njit(cache=True, fastmath=True)
+def _extend_basis(gram: np.ndarray, basis: np.ndarray, bands: np.ndarray, size: int) -> int:
+    """Add up to 16 vectors to the `size` in `basis`, in which `gram` has the two `bands`."""
+    for k in range(size, min(size + 16, len(gram))):
+        vector = gram @ basis[k]
+        bands[0, k] = vector @ basis[k]
+        for _ in range(2):  # once leaves too much rounding
+            vector -= (basis[: k + 1] @ vector) @ basis[: k + 1]
+        bands[1, k] = np.sqrt(vector @ vector)
+        if bands[1, k] < 1e-6 * bands[0, : k + 1].max():  # the basis spans all that there is
+            bands[1, k] = 0
+            return k + 1
+        basis[k + 1] = vector / bands[1, k]
+    return k + 1
+
+
+def _leading_vectors(gram: np.ndarray) -> np.ndarray:
+    """The leading eigenvectors of a symmetric matrix, by Lanczos's method."""
+    basis = np.empty((len(gram) + 1, len(gram)), np.float32)
+    bands = np.zeros((2, len(gram)))
+    start = np.cos(np.arange(len(gram)) ** 2)
+    basis[0] = start / np.linalg.norm(start)
+    size = 0
+    while True:
+        size = _extend_basis(gram, basis, bands, size)
+        is_whole = size == len(gram) or bands[1, size - 1] == 0
+        if size < 4 * _FACTORS and not is_whole:
+            continue
+        sizes, vectors, _ = dstev(bands[0, :size], bands[1, : max(size - 1, 1)])
+        vectors = vectors[:, -_FACTORS:]
+        if is_whole or (abs(bands[1, size - 1] * vectors[-1]) < 1e-5 * sizes[-_FACTORS:]).all():
+            return basis[:size].T @ vectors.astype(np.float32)
+
 
 def _leading_components(scaled: np.ndarray) -> np.ndarray:
-    """Loadings on the leading components, from the smaller of the two cross-products."""
-    if len(scaled) <= scaled.shape[1]:
-        scaled = scaled.astype(float)
-        leading = (max(len(scaled) - _FACTORS, 0), len(scaled) - 1)
-        sizes, vectors = eigh(scaled @ scaled.T, subset_by_index=leading, check_finite=False)
-        return vectors * np.sqrt(sizes.clip(0))
-    # Lanczos's method in single precision gives six digits in a third of the time.
-    start = np.cos(np.arange(scaled.shape[1], dtype=np.float32) ** 2)
-    return (scaled @ eigsh(scaled.T @ scaled, _FACTORS, v0=start, tol=1e-6)[1]).astype(float)
+    """Loadings on the leading principal components. A few stocks get a full decomposition."""
+    if len(scaled) > 10 * _FACTORS:
+        return (scaled @ _leading_vectors(scaled.T @ scaled)).astype(float)
+    scaled = scaled.astype(float)
+    sizes, vectors = np.linalg.eigh(scaled @ scaled.T)
+    return (vectors * np.sqrt(sizes.clip(0)))[:, -_FACTORS:]
 
 
 def principal_risk(returns: np.ndarray) -> Risk:

@@ -59,6 +59,8 @@ class History:
 
     def trailing(self, days: int, column: str = "ret") -> np.ndarray:
         """A panel column on the `days` up to this one: stocks by days, NaN where missing."""
+        if column == "ret":
+            return self._grid.trailing(self._points, self._grid.ret, days)
         if not self.has(column):
             raise InputError(
                 f"The prices have no {column} column, which this rule or these costs need. "
