@@ -88,11 +88,23 @@ def stack_returns(sorts: Sorts) -> pd.DataFrame:
     return rows[["month", "sample", "groups", "portfolio", "return"]]
 
 # %% ../nbs/05_results.ipynb #41fa56af
+def _with_reopenings(holdings: pd.DataFrame) -> pd.DataFrame:
+    """The holdings, and a further row for each halted one in the month in which it reopens."""
+    if "reopens" not in holdings:
+        return holdings
+    formed = holdings["date"].drop_duplicates()
+    formation_day = pd.Series(formed.to_numpy(), month_earned(formed))
+    halted = holdings.dropna(subset="reopens")
+    dates = formation_day.reindex(pd.DatetimeIndex(halted["reopens"]).to_period("M"))
+    reopened = halted.assign(date=dates.to_numpy(), next_return=halted["reopening_return"])
+    return pd.concat([holdings, reopened.dropna(subset="date")])
+
+
 def _check_sorts(rows: pd.DataFrame, confirmed: Iterable[Sequence[str]]) -> None:
     for groups in _SORTS:
         side = assign_side(rows["probability"], rows["date"], groups)
         weight = side / side.groupby([rows["date"], side]).transform("size")
-        check_plausible(rows.assign(weight=weight), confirmed)
+        check_plausible(_with_reopenings(rows.assign(weight=weight)), confirmed)
 
 
 def keep_plausible(

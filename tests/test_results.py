@@ -122,3 +122,18 @@ def test_a_bad_price_among_all_stocks_withholds_that_sample(predictions):
         results.estimate_results(sorts, FACTORS, MOMENTUM, "crsp", 100), "crsp"
     )
     assert [row.verdict for row in claims if "all stocks" in row.claim] == ["not testable"] * 2
+
+
+def with_halt(predictions, reopening_return):
+    """The best stock halts after it is bought in May 2007, and reopens in August."""
+    rows = predictions[~((predictions["id"] == 19) & predictions["date"].isin(DATES[6:8]))].copy()
+    halts = (rows["id"] == 19) & (rows["date"] == DATES[5])
+    rows.loc[halts, "reopens"] = pd.Timestamp("2007-08-15")
+    rows.loc[halts, "reopening_return"] = reopening_return
+    return rows
+
+
+def test_the_guard_sees_the_return_on_which_a_halted_stock_reopens(predictions):
+    assert not results.keep_plausible(with_halt(predictions, -0.9))[1]
+    with pytest.raises(InputError, match="19, held from 2007-07-31"):
+        results.keep_plausible(with_halt(predictions, 999))
