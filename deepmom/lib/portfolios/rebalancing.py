@@ -103,6 +103,9 @@ class Trader:
         return model.forecast(formation, weights)
 
 # %% ../../../nbs/lib/portfolios/rebalancing.ipynb #5e9c1289
+_RECENT_DAYS = 5
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Rebalance:
     """The step from some holdings to the next book.
@@ -227,6 +230,3 @@ def rebalance(
     orders["cost"] = pd.Series(cost, grid.ids).drop(unpriced, errors="ignore")
     forecast = trader.forecast(points, values, weights)
     return Rebalance(grid.calendar[day], orders, forecast, list(unpriced))
-
-
-_RECENT_DAYS = 5
