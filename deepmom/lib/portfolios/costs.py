@@ -89,8 +89,8 @@ def check_amount(name: str, value: object, example: str, zero: bool = False) -> 
     """Refuse anything but a finite number above zero, or from `zero` up."""
     amount = float(value) if isinstance(value, Real) else np.nan
     if not 0 <= amount < np.inf or (amount == 0 and not zero):
-        least = "from zero up" if zero else "above zero"
-        raise InputError(f"{name} is {value!r}. Give a number {least}, such as {example}.")
+        least = "zero or more" if zero else "more than zero"
+        raise InputError(f"{name} is {value!r}. Give a number, {least}, such as {example}.")
 
 
 @dataclass(frozen=True, repr=False)
