@@ -23,7 +23,14 @@ from ..windows import Grid, Points
 class Trader:
     """A rule and its costs, on some data."""
 
-    def __init__(self, data: Inputs, rule: Rule, cost_bp: float, costs: Costs | None) -> None:
+    def __init__(
+        self,
+        data: Inputs,
+        rule: Rule,
+        cost_bp: float = 0,
+        costs: Costs | None = None,
+        grid: Grid | None = None,
+    ) -> None:
         if not isinstance(data, Inputs):
             raise InputError(
                 f"The data is a {type(data).__name__}. Pass it through deepmom.load first, "
@@ -37,7 +44,7 @@ class Trader:
         if costs is not None and not isinstance(costs, Costs):
             raise InputError(f"costs is {costs!r}. Give Costs(...), or a flat rate as cost_bp.")
         self.data = data
-        self.grid = Grid(data.panel)
+        self.grid = grid or Grid(data.panel)
         self.rule = rule
         self.cost_bp = cost_bp
         self.costs = costs
