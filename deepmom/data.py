@@ -12,10 +12,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from .lib.checks import KINDS, SUSPECT, Report
+from .lib.cleaning import count_cleaning, describe_cleaning, is_cleaned
 from .lib.exhibits.plots import new_figure, plot_series
-from .lib.market import market_returns, on_calendar
-from .lib.panel import Inputs
-from .lib.windows import Grid
+from .lib.market import on_calendar
+from .lib.panel import Inputs, trading_days
 
 # %% ../nbs/01_data.ipynb #5adce4f6
 def tabulate_findings(report: Report) -> pd.DataFrame:
@@ -51,13 +51,12 @@ def plot_coverage(report: Report) -> Figure:
     return figure
 
 # %% ../nbs/01_data.ipynb #a75fdc8e
-def correlate_with_market(report: Report, market: pd.Series | None) -> float:
+def correlate_with_market(panel: pd.DataFrame, market: pd.Series | None) -> float:
     """The correlation of the panel's mean daily return with the market's; NaN without one."""
     if market is None:
         return float("nan")
-    average = Grid(report.mean_return.reset_index(name="ret").assign(id="average"))
-    daily = on_calendar(market_returns(average, market), average.calendar)
-    return report.mean_return.corr(daily, min_periods=20)
+    mean = panel["ret"].groupby(panel["date"]).mean()[trading_days(panel)]
+    return mean.corr(on_calendar(market, pd.DatetimeIndex(mean.index)), min_periods=20)
 
 # %% ../nbs/01_data.ipynb #83bca7b6
 def name_data(source: str, path: Path | None) -> str:
@@ -76,8 +75,10 @@ def summarise(inputs: Inputs, report: Report) -> dict[str, str | int]:
     years = report.survivor_years
     exits = report.exits
     attrs = panel.attrs
-    correlation = correlate_with_market(report, inputs.market)
-    notes = " ".join(attrs["notes"] + inputs.notes)
+    correlation = correlate_with_market(panel, inputs.market)
+    cleaning = describe_cleaning(panel)  # which has a paragraph of its own
+    notes = " ".join(note for note in attrs["notes"] + inputs.notes if note not in cleaning)
+    counts = count_cleaning(panel)
     later = exits.drop(years.index)
     return {
         "simulated": attrs["source"] == "simulated",
@@ -102,6 +103,17 @@ def summarise(inputs: Inputs, report: Report) -> dict[str, str | int]:
         "data_market_correlation": f"{correlation:.2f}",
         "data_follows_market": correlation > 0.5,
         "data_corrections": f"{attrs.get('corrections', 0):,}",
+        "data_is_cleaned": is_cleaned(panel),
+        "data_has_volume": "volume" in panel,
+        "data_repaired": f"{counts['repaired']:,}",
+        "data_undone": f"{counts['undone']:,}",
+        "data_blanked": f"{counts['blanked']:,}",
+        "data_screened": f"{counts['screened']:,}",
+        "data_screened_share": f"{counts['days'] / len(panel):.1%}",
+        "data_bad_prints": f"{counts['bad print']:,}",
+        "data_stale": f"{counts['stale']:,}",
+        "data_funds": f"{counts['fund']:,}",
+        "data_twins": f"{counts['twin']:,}",
         "data_flagged": f"{len(report.flagged):,}",
         "data_has_survivor_years": len(years) > 0,
         "data_survivor_end": str(years.index.max()),

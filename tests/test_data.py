@@ -4,7 +4,6 @@ import pytest
 
 from deepmom.data import correlate_with_market, plot_coverage, summarise, tabulate_findings
 from deepmom.lib.checks import check_panel
-from deepmom.lib.errors import InputError
 from deepmom.lib.files import PROJECT
 from deepmom.lib.panel import Inputs
 from deepmom.lib.readers import read_panel
@@ -21,16 +20,14 @@ def test_the_section_gets_every_fact_from_the_barest_input(market):
     assert not any(
         facts[key] for key in ("simulated", "data_has_prices", "data_has_market", "survivorship")
     )
-    assert len(tabulate_findings(report)) == 9
+    assert len(tabulate_findings(report)) == 11
     assert len(plot_coverage(report).axes) == 2
 
 
 def test_a_market_whose_dates_are_off(market):
-    report = check_panel(market.inputs.panel)
+    panel = market.inputs.panel
     daily = market.inputs.market
     expected = market.inputs.panel.groupby("date")["ret"].mean().corr(daily)
-    assert correlate_with_market(report, daily) == pytest.approx(expected)
+    assert correlate_with_market(panel, daily) == pytest.approx(expected)
     assert expected > 0.8
-    assert correlate_with_market(report, daily.shift()) < 0.2
-    with pytest.raises(InputError, match="ends on 1999-12-31"):
-        correlate_with_market(report, daily[:"1999"])
+    assert correlate_with_market(panel, daily.shift()) < 0.2

@@ -1,13 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import kurtosis, norm, skew
 
 from deepmom.robustness import (
     add_late_return_and_size,
-    collect_tries,
-    deflate_sharpe,
-    deflation_numbers,
     describe_costs,
     describe_fragility,
     earns_flagged,
@@ -15,7 +11,7 @@ from deepmom.robustness import (
     hindsight_numbers,
     hold_samples,
     hold_variants,
-    sharpe_hurdle,
+    stack_variants,
     trading_numbers,
     trading_table,
 )
@@ -41,24 +37,6 @@ def test_a_flag_drops_only_that_stock_and_month():
     flagged = pd.DataFrame({"id": ["B"], "date": pd.to_datetime(["2021-01-29"])})
     assert earns_flagged(rows, flagged).tolist() == [False, True, False, False]
     assert not earns_flagged(rows, flagged[:0]).any()
-
-
-@pytest.mark.parametrize("tries", [10, 50, 300])
-def test_the_hurdle_is_the_mean_best_of_worthless_tries(tries):
-    ratios = np.random.default_rng(0).normal(0, 0.3, (1000, tries))
-    hurdle = np.mean([sharpe_hurdle(row) for row in ratios[:300]])
-    assert hurdle == pytest.approx(ratios.max(1).mean(), rel=0.05)
-
-
-def test_deflation_agrees_with_a_bootstrap_of_skewed_returns():
-    rng = np.random.default_rng(0)
-    monthly = 0.028 - rng.exponential(0.02, 600)
-    assert skew(monthly) < -1.5 and kurtosis(monthly) > 2
-    draws = rng.choice(monthly, (4000, len(monthly)))
-    error = np.std(12**0.5 * draws.mean(1) / draws.std(1, ddof=1))
-    ratio = 12**0.5 * monthly.mean() / monthly.std(ddof=1)
-    assert deflate_sharpe(monthly, ratio) == pytest.approx(0.5)
-    assert norm.ppf(deflate_sharpe(monthly, ratio - 2 * error)) == pytest.approx(2, rel=0.05)
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +69,7 @@ def test_costs_by_hand(rows, sides):
     assert means == pytest.approx({"Main study": 24, "Buffer": -24, "One day late": -24})
 
 
-def test_fragility_and_tries_by_hand(rows, sides):
+def test_fragility_by_hand(rows, sides):
     variants = hold_variants(rows, sides)
     flagged = np.arange(len(rows)) == 19  # the best stock's second month
     top = pd.Series({"J": 0.6})
@@ -113,11 +91,6 @@ def test_fragility_and_tries_by_hand(rows, sides):
     }
     assert {key: numbers[f"robustness_{key}"] for key in expected} == expected
 
-    monthly = variants["plain"]["long_short"]
-    sort = {"portfolio": "long_short", "sample": "large", "groups": 10, "return": monthly}
-    baselines = pd.DataFrame({"month": 0, "network": monthly, "linear": -monthly})
-    tried = collect_tries(pd.DataFrame(sort), baselines, describe_costs(variants), fragility)
-    # a sort, a baseline, 3 variants at 4 costs less the sort itself, 3 thirds, a sample, a seed
-    assert deflation_numbers(monthly, tried)["robustness_tries"] == 1 + 1 + 11 + 3 + 1 + 1
-    assert deflation_numbers(monthly, np.array([-0.1, 0.1]))["robustness_survives_deflation"]
-    assert not deflation_numbers(monthly, np.array([-20, 20]))["robustness_survives_deflation"]
+    stored = stack_variants(variants | seeds).set_index("month")
+    assert list(stored) == ["plain", "buffer", "late", "seed_1"]
+    assert stored.loc["2000-03"].tolist() == pytest.approx([0.03, -0.03, -0.03, -0.03])

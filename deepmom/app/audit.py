@@ -16,6 +16,7 @@ import pandas as pd
 from .options import AUDIT_ROWS
 from .paper import CHAPTERS, MAIN_STUDY, require_chapters
 from ..features import load_splits
+from ..lib.cleaning import screen_again
 from ..lib.errors import InputError
 from ..lib.lookahead import Leak, audit_dates, find_leaks, keep_rows
 from ..lib.panel import COLUMNS, Inputs
@@ -66,11 +67,15 @@ class Audit:
 def audit_studies(
     studies: dict[str, ChapterSignals], inputs: Inputs, settings: Settings, cuts: int = 3
 ) -> Audit:
-    """Audit the studies, with cuts at the end of validation and at later formation days."""
+    """Audit the studies, with cuts at the end of validation and at later formation days.
+
+    The screens are worked out again on each cut. The repairs, which look ahead by design, stay.
+    """
     dates = audit_dates(inputs, settings.validation_end, cuts)
     compared: dict[str, int] = {}
 
     def signals(inputs: Inputs) -> dict[str, pd.DataFrame]:
+        inputs = replace(inputs, panel=screen_again(inputs.panel))
         tables = {
             f"{name}, {title}": table
             for name, study in studies.items()

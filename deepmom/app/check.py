@@ -12,16 +12,20 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .options import set_option
+from .options import PATH, set_option
 from ..lib.errors import InputError
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from deepmom.lib.checks import Report
     from deepmom.lib.panel import Inputs
 
 # %% ../../nbs/app/check.ipynb #b6de967f
 def _describe_inputs(inputs: "Inputs", report: "Report") -> Iterator[str]:
     """Lines on what was read."""
+    from deepmom.lib.inputs import describe_reading
+
     panel = inputs.panel
     days = report.stocks.index
     stocks = len(panel["id"].cat.categories)
@@ -31,9 +35,7 @@ def _describe_inputs(inputs: "Inputs", report: "Report") -> Iterator[str]:
     yield f"Columns: {', '.join(panel.columns)}.{prices}"
     if panel.attrs["source"] == "simulated":
         yield "This is simulated data."
-    yield from panel.attrs["notes"] + inputs.notes
-    if "corrections" in panel.attrs:
-        yield f"Returns that the corrections overruled: {panel.attrs['corrections']:,}."
+    yield from describe_reading(inputs)
 
 
 def _describe_findings(report: "Report", examples: int) -> Iterator[str]:
@@ -59,20 +61,41 @@ def _describe_findings(report: "Report", examples: int) -> Iterator[str]:
     passed = [title.lower() for kind, (title, _) in KINDS.items() if report.findings[kind].empty]
     if passed:
         yield f"\nNone found: {', '.join(passed)}."
+
+
+def _describe_cleaning(panel: "pd.DataFrame", report: "Report", examples: int) -> Iterator[str]:
+    """Lines on the largest repairs, the longest screens, and how to overrule them."""
+    from deepmom.lib.cleaning import list_repairs, list_screened
+
+    repairs = list_repairs(panel).query("repair != 'removed'")
+    if len(repairs):
+        yield f"\nRepaired: {len(repairs):,} (stocks: {repairs['id'].nunique():,})"
+        largest = repairs.loc[repairs["ret"].abs().sort_values(ascending=False).index]
+        for row in largest.drop_duplicates("id").head(examples).to_dict("records"):
+            now = "missing" if row["repair"] == "blanked" else f"{row['repaired']:+.1%}"
+            yield f"  {row['id']:<12} {row['date'].date()}  {row['ret']:+.0%} is now {now}"
+    for reason, spells in list_screened(panel).groupby("reason"):
+        days = spells.groupby("id")["days"].sum().sort_values(ascending=False, kind="stable")
+        yield f"\nScreened out ({reason}): {len(days):,}"
+        for stock, count in days.head(examples).items():
+            yield f"  {stock:<12} for {count:,} days"
     if len(report.flagged):
+        done = "Other returns were left as they are." if len(repairs) else "Nothing was changed."
         yield (
-            "\nNothing was changed. To overrule returns, give --set corrections=FILE with id, "
-            "date, ret and reason."
+            f"\n{done} To overrule or confirm returns, give --set corrections=FILE with id, date, "
+            "ret and reason."
         )
 
 # %% ../../nbs/app/check.ipynb #fe87602a
 @click.command()
-@click.argument("path", type=click.Path(path_type=Path))
+@click.argument("paths", type=PATH, nargs=-1, metavar="PATH...")
+@click.option("--data", type=PATH, multiple=True, help="The same as a PATH. May be repeated.")
+@click.option("--factors", type=PATH, help="French's factor files, to check against the prices.")
 @click.option(
     "--save",
     type=click.Path(path_type=Path),
     metavar="FILE.parquet",
-    help="Write the panel, for --data.",
+    help="Write the cleaned panel, for --data.",
 )
 @click.option(
     "--examples",
@@ -82,23 +105,47 @@ def _describe_findings(report: "Report", examples: int) -> Iterator[str]:
     help="Examples of each finding.",
 )
 @set_option
-def check(path: Path, save: Path | None, examples: int, overrides: dict[str, str]) -> None:
-    """Say what was read from PATH, and what looks wrong with it."""
-    from deepmom.lib.checks import check_panel
-    from deepmom.lib.files import atomic
-    from deepmom.lib.inputs import read_inputs
-    from deepmom.lib.runs import write_parquet
-    from deepmom.lib.settings import load_settings
+def check(
+    paths: tuple[Path, ...],
+    data: tuple[Path, ...],
+    factors: Path | None,
+    save: Path | None,
+    examples: int,
+    overrides: dict[str, str],
+) -> None:
+    """Say what was read from PATH, what looks wrong with it, and what a run would repair.
 
+    Several paths join into one panel.
+    """
+    from deepmom.lib.checks import check_panel
+    from deepmom.lib.cleaning import as_delivered
+    from deepmom.lib.files import atomic
+    from deepmom.lib.inputs import (
+        CLEANING_SETTINGS,
+        READING_SETTINGS,
+        read_inputs,
+        refuse_idle_settings,
+    )
+    from deepmom.lib.runs import write_parquet
+    from deepmom.lib.settings import SOURCES, load_settings
+
+    paths += data
+    if not paths:
+        raise click.UsageError("Name the data to check: deepmom check PATH.")
+    tables = [name for name in SOURCES if name != "data"]
+    allowed = (*READING_SETTINGS, *CLEANING_SETTINGS, *tables)
+    refuse_idle_settings(overrides, allowed, "deepmom check")
     if save and save.suffix.lower() != ".parquet":
         raise InputError(f"--save writes Parquet, so name the file {save.stem}.parquet.")
-    if save and save.resolve().is_relative_to(path.resolve()):
+    if save and any(save.resolve().is_relative_to(path.resolve()) for path in paths):
         raise InputError(
             f"--save {save} would overwrite the data or become part of it. Save it somewhere else."
         )
-    inputs = read_inputs(load_settings(**{**overrides, "data": path}))
-    report = check_panel(inputs.panel)
-    for line in [*_describe_inputs(inputs, report), *_describe_findings(report, examples)]:
+    given = overrides | {"data": paths} | ({"factors": factors} if factors else {})
+    inputs = read_inputs(load_settings(**given))
+    report = check_panel(as_delivered(inputs.panel))
+    lines = [*_describe_inputs(inputs, report), *_describe_findings(report, examples)]
+    for line in [*lines, *_describe_cleaning(inputs.panel, report, examples)]:
         click.echo("".join(char if char.isprintable() or char == "\n" else "?" for char in line))
     if save:
         with atomic(save) as scratch:

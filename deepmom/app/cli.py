@@ -98,7 +98,11 @@ def reproduce(
 @main.command()
 @click.argument("run", type=PATH)
 @click.option(
-    "--data", type=PATH, required=True, help="At least a year of daily prices or returns."
+    "--data",
+    type=PATH,
+    required=True,
+    multiple=True,
+    help="At least a year of daily prices or returns. May be repeated, to join several.",
 )
 @click.option(
     "--factors",
@@ -108,23 +112,21 @@ def reproduce(
 @click.option("--sample", type=click.Choice(["large", "all"]), default="large", show_default=True)
 @set_option
 def rank(
-    run: Path, data: Path, factors: Path | None, sample: str, overrides: dict[str, str]
+    run: Path, data: tuple[Path, ...], factors: Path | None, sample: str, overrides: dict[str, str]
 ) -> None:
     """Rank the latest month with a finished RUN, as CSV.
 
-    The data is read as the run's was, with its corrections, unless --set says otherwise.
+    The data is read as the run's was, with its corrections and cleaning, unless --set says otherwise.
     """
-    from deepmom.app.rank import rank_latest, read_new_inputs
+    from deepmom.app.rank import describe_ranking, rank_latest, read_new_inputs
     from deepmom.lib.exhibits.tables import to_csv
     from deepmom.lib.runs import Run
 
     finished = Run(run)
-    ranking = rank_latest(finished, read_new_inputs(finished, data, factors, overrides), sample)
-    if finished.stored_settings().data is None:
-        click.echo(
-            "This run was trained on a simulated market: it says nothing of real stocks.",
-            err=True,
-        )
+    inputs = read_new_inputs(finished, data, factors, overrides)
+    ranking = rank_latest(finished, inputs, sample)
+    for line in describe_ranking(finished, inputs, ranking["date"].iloc[0]):
+        click.echo(line, err=True)
     click.echo(to_csv(ranking), nl=False)
 
 # %% ../../nbs/app/cli.ipynb #a771f92e

@@ -31,7 +31,11 @@ def choose_column(names: list[str], wanted: str | None) -> str:
 @click.command()
 @click.argument("signal", type=PATH)
 @click.option(
-    "--data", type=PATH, required=True, help="Daily prices or returns: a file or a folder."
+    "--data",
+    type=PATH,
+    required=True,
+    multiple=True,
+    help="Daily prices or returns: a file or a folder. May be repeated, to join several.",
 )
 @click.option(
     "--factors", type=PATH, help="French's factor files, for the three-factor and Carhart alphas."
@@ -50,7 +54,7 @@ def choose_column(names: list[str], wanted: str | None) -> str:
 @set_option
 def factor(
     signal: Path,
-    data: Path,
+    data: tuple[Path, ...],
     factors: Path | None,
     column: str | None,
     groups: int,
@@ -64,14 +68,24 @@ def factor(
     """
     from deepmom.app.tear_sheet import tear_sheet
     from deepmom.app.tear_sheet_pages import save_tear_sheet
-    from deepmom.lib.inputs import read_inputs
+    from deepmom.lib.inputs import (
+        CLEANING_SETTINGS,
+        READING_SETTINGS,
+        describe_reading,
+        read_inputs,
+        refuse_idle_settings,
+    )
     from deepmom.lib.readers.side_tables import read_keyed_table
     from deepmom.lib.settings import load_settings
 
+    tables = ("factors", "index", "corrections")
+    allowed = (*READING_SETTINGS, *CLEANING_SETTINGS, *tables, "universe_size")
+    refuse_idle_settings(overrides, allowed, "deepmom factor")
     settings = load_settings(
         **overrides | {"data": data} | ({"factors": factors} if factors else {})
     )
     inputs = read_inputs(settings)
+    click.echo("\n".join(describe_reading(inputs)), err=True)
     table = read_keyed_table(signal, settings, ids=inputs.panel["id"].cat.categories)
     column = choose_column([name for name in table if name not in ("date", "id")], column)
     sheet = tear_sheet(

@@ -119,6 +119,7 @@ def find_twins(returns: np.ndarray) -> list[tuple[int, int]]:
 
 # %% ../../../nbs/lib/cleaning/funds.ipynb #c4f6f6e0
 _QUIET = 0.07
+_LEVERED = 2.25
 _FEWEST_SERIES = 20  # whose mean can stand for a market
 
 
@@ -135,18 +136,18 @@ def _follow_panel(returns: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np
 
 def _judge(
     returns: np.ndarray, volatility: np.ndarray, traded: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows are funds, and which are the lesser of twins."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Which rows are funds, which are so for good, and which are the lesser of twins."""
     moving = np.maximum(np.count_nonzero(returns, axis=0), 1).astype(np.float32)
     correlation, beta = _follow_panel(returns, returns.sum(axis=0) / moving)
     is_fund = (volatility < _QUIET) | (correlation > 0.95) | (correlation < -0.5)
-    is_fund |= (correlation > 0.7) & (beta > 2.5)
+    is_fund |= (correlation > 0.8) & (beta > _LEVERED)
     is_lesser = np.zeros(len(returns), bool)
     for pair in map(list, find_twins(returns)):
         is_fund[pair] |= correlation[pair] > 0.9
         is_levered = volatility[pair].max() > 1.4 * volatility[pair].min()
         is_lesser[pair[volatility[pair].argmax() if is_levered else traded[pair].argmin()]] = True
-    return is_fund, is_lesser & ~is_fund
+    return is_fund, (correlation > 0.9) & (beta > _LEVERED), is_lesser
 
 
 def find_funds(panel: pd.DataFrame) -> Iterator[tuple[str, slice]]:
@@ -156,13 +157,17 @@ def find_funds(panel: pd.DataFrame) -> Iterator[tuple[str, slice]]:
     arrays = [column(panel, name) for name in ("ret", "close", "volume")]
     first_year = dates[starts[:-1]].min().astype("datetime64[Y]")
     last_month = dates[starts[1:] - 1].max().astype("datetime64[M]")
+    for_good = np.zeros(len(starts), bool)
     for month in np.arange(first_year, last_month + 1, np.timedelta64(6, "M")):
         half_year = np.array([month, month + 6]).astype(dates.dtype)
         edges = np.busday_offset(month, np.arange(-_WEEKDAYS, 1), "forward").astype(dates.dtype)
         edges[-1] = half_year[0]
         times = dates.view(np.int64)
         stocks, *window = _fill_window(starts, times, *arrays, edges.view(np.int64))
-        for reason, found in zip(("fund", "twin"), _judge(*window), strict=True):
+        is_fund, is_certain, is_lesser = _judge(*window)
+        for_good[stocks[is_certain]] = True
+        is_fund |= for_good[stocks]
+        for reason, found in {"fund": is_fund, "twin": is_lesser & ~is_fund}.items():
             for stock in stocks[found]:
                 own = dates[starts[stock] : starts[stock + 1]]
                 yield reason, slice(*(starts[stock] + own.searchsorted(half_year)))
