@@ -116,7 +116,7 @@ def rank(
 ) -> None:
     """Rank the latest month with a finished RUN, as CSV.
 
-    The data is read as the run's was, with its corrections and cleaning, unless --set says otherwise.
+    The data is read, corrected and cleaned as the run's was, unless --set says otherwise.
     """
     from deepmom.app.rank import describe_ranking, rank_latest, read_new_inputs
     from deepmom.lib.exhibits.tables import to_csv

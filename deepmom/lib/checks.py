@@ -13,7 +13,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from .cleaning.repairs import HINDSIGHT, SPLIT_RATIOS, find_large_moves
+from .cleaning.repairs import HINDSIGHT, SPLIT_RATIOS, find_large_moves, stock_starts
 from .panel import day_numbers, rows_per_date, sort_panel, trading_days
 
 # %% ../../nbs/lib/checks.ipynb #9b7138bc
@@ -116,7 +116,9 @@ def _find_jumps(block: _Block) -> pd.DataFrame:
 def _find_recent(panel: pd.DataFrame, last_day: pd.Timestamp) -> pd.DataFrame:
     """Suspect moves so near the end of the data that they may yet be undone."""
     rows = find_large_moves(panel).query("suspect").index.to_numpy()
-    rows = rows[panel["date"].to_numpy()[rows] > last_day - HINDSIGHT]
+    dates = panel["date"].to_numpy()[rows]
+    is_delisting = np.isin(rows + 1, stock_starts(panel)) & (dates < last_day)
+    rows = rows[(dates > last_day - HINDSIGHT) & ~is_delisting]
     ret = panel["ret"].to_numpy()[rows]
     return _identify(panel, rows).assign(row=rows, severity=abs(np.log1p(ret)), ret=ret)
 
@@ -175,7 +177,7 @@ def _check_calendar(
 ) -> dict[str, pd.DataFrame]:
     """Stray dates, weekends when only some stocks trade, dates when nothing moved, and holes."""
     usual = counts.rolling(21, center=True, min_periods=1).quantile(0.75).round().astype(int)
-    partial = counts[(counts.index.dayofweek >= 5) & (counts < 0.8 * usual)]
+    partial = counts[(counts.index.day_of_week >= 5) & counts.between(usual / 5, 0.8 * usual)]
     weekends = {"weekday": partial.index.day_name(), "rows": partial, "usual": usual[partial.index]}
     strays = counts.drop(calendar)
     still = totals[(totals["returns"] >= 10) & (totals["flat"] >= 0.95 * totals["returns"])]

@@ -25,20 +25,23 @@ def is_cleaned(panel: pd.DataFrame) -> bool:
     return "repairs" in panel.attrs
 
 
-def _read_record(panel: pd.DataFrame, name: str, dates: list[str]) -> pd.DataFrame:
+def _read_record(panel: pd.DataFrame, name: str) -> pd.DataFrame:
     text = io.StringIO(panel.attrs.get(name, _NO_RECORD[name]))
-    table = pd.read_csv(text, converters={"id": str}, float_precision="round_trip")
-    return table.astype(dict.fromkeys(dates, "datetime64[us]"))
+    table = pd.read_csv(text, dtype=object, na_filter=False)  # NA is a ticker
+    types: dict[str, type | str] = {"id": str, "repair": str, "reason": str, "days": int}
+    types |= dict.fromkeys(["date", "start", "end"], "datetime64[us]")
+    table = table.mask(table == "")
+    return table.astype({column: types.get(column, float) for column in table})
 
 
 def list_repairs(panel: pd.DataFrame) -> pd.DataFrame:
     """Each changed row: its `repair`, `repaired` return, and `ret` and prices as delivered."""
-    return _read_record(panel, "repairs", ["date"]).astype({"repaired": float, "ret": float})
+    return _read_record(panel, "repairs")
 
 
 def list_screened(panel: pd.DataFrame) -> pd.DataFrame:
     """Each spell in which a stock may not be picked: `id`, `start`, `end`, `reason`, `days`."""
-    return _read_record(panel, "screened", ["start", "end"])
+    return _read_record(panel, "screened")
 
 
 def _search(panel: pd.DataFrame, ids: pd.Series, days: pd.Series) -> tuple[np.ndarray, np.ndarray]:
