@@ -55,6 +55,7 @@ def test_planted_faults(monkeypatch, block_rows):
         "spikes": [["S001", DAYS[22], "+900% after -90%"]],
         "splits": [["S002", DAYS[30], "-67%, as in a 3-for-1 split"]],
         "jumps": [["S003", DAYS[40], "+250%"]],
+        "recent": [["S005", pd.Timestamp("2010-06-18"), "-90%, too recent to be undone"]],
         "volumes": [["S007", DAYS[60], "$20,000 million traded"]],
         "gaps": [["S011", DAYS[25], "first return in 15 trading days"]],
         "stale": [["S008", DAYS[70], "first of 12 zero returns"]],
