@@ -89,11 +89,13 @@ def plot_leaders(monthly: pd.DataFrame, describe: Callable[[str], str]) -> Figur
     return figure
 
 # %% ../../../nbs/lib/exhibits/sensitivities.ipynb #5e822800
-def plot_interactions(blocks: Mapping[str, pd.DataFrame], label: str) -> Figure:
-    """Heat maps side by side, by title. Each block's columns have two levels: group and horizon."""
+def plot_interactions(blocks: Mapping[str, tuple[pd.DataFrame, np.ndarray]], label: str) -> Figure:
+    """Heat maps side by side. By title: a block, with columns by group and horizon, and its marks."""
     figure, panels = new_figure(1, len(blocks), height=3.1, squeeze=False)
-    for axes, (title, block) in zip(panels[0], blocks.items(), strict=True):
+    for axes, (title, (block, marks)) in zip(panels[0], blocks.items(), strict=True):
         plot_heatmap(axes, block.droplevel(0, axis=1))
+        rows, columns = np.nonzero(marks)
+        axes.scatter(columns + 0.5, rows + 0.5, 9, "white", edgecolors=BLACK, linewidths=0.6)
         sizes = block.columns.get_level_values(0).value_counts(sort=False)
         ends = sizes.cumsum()
         for end in ends.iloc[:-1]:
@@ -107,12 +109,14 @@ def plot_interactions(blocks: Mapping[str, pd.DataFrame], label: str) -> Figure:
     return figure
 
 
-def plot_nonlinearity(nonlinearity: pd.Series, volatility: pd.Series) -> Figure:
-    """The share of the predictions that is non-linear, above the market's yearly volatility."""
+def plot_nonlinearity(in_all: pd.Series, within: pd.Series, volatility: pd.Series) -> Figure:
+    """The non-linear share of the predictions, by two measures, above the market's volatility."""
     figure, (top, bottom) = new_figure(2, height=3.4, sharex=True)
-    plot_series(top, 100 * nonlinearity, color=BLUE, linewidth=0.9)
+    plot_series(top, 100 * in_all, color=BLUE, linewidth=0.9, label="In all")
+    if within.notna().any():
+        plot_series(top, 100 * within, color=GREY, linewidth=0.9, label="Within the month")
+    top.legend(ncols=2, loc="lower right", bbox_to_anchor=(1, 0.98), borderaxespad=0)
     plot_series(bottom, 100 * volatility, color=BLACK, linewidth=0.9)
-    title = "Non-linearity" if nonlinearity.notna().any() else "Non-linearity: too few stocks"
-    top.set(title=title, ylabel="1 - R² (%)")
+    top.set(title="Non-linearity", ylabel="% of variance")
     bottom.set(title="Market volatility over the past month", ylabel="% a year")
     return figure
