@@ -76,11 +76,7 @@ class Derivatives:
 
 
 def differentiate(
-    candidates: Candidates,
-    weights: pd.DataFrame,
-    test: Sample,
-    side: np.ndarray | None = None,
-    progress: str = "Differentiating",
+    candidates: Candidates, weights: pd.DataFrame, test: Sample, side: np.ndarray | None = None
 ) -> Derivatives:
     """The ensemble's derivatives on a sample. `side` is 1 for long stocks, -1 for short, else 0."""
     sides = np.zeros(len(test)) if side is None else side
@@ -95,7 +91,7 @@ def differentiate(
             signed = mean_hessian(fits, x[held], sides[rows][held], "probability", shares, _MARKET)
         return input_gradients(fits, x, shares), unsigned, signed
 
-    months = map_threads(one_month, date_slices(test.rows["date"]), progress)
+    months = map_threads(one_month, date_slices(test.rows["date"]), "Differentiating")
     gradients, unsigned, signed = zip(*months, strict=True)
     by_row = pd.DataFrame(np.concatenate(gradients), columns=list(test.names))
     return Derivatives(by_row, np.array(unsigned), np.array(signed))
@@ -141,14 +137,12 @@ class Reading:
     nonlinearity: pd.Series  # in all, by formation day
 
 
-def read_ensemble(
-    candidates: Candidates, weights: pd.DataFrame, test: Sample, progress: str = ""
-) -> Reading:
+def read_ensemble(candidates: Candidates, weights: pd.DataFrame, test: Sample) -> Reading:
     """Predict, sort into deciles and differentiate."""
     dates = test.rows["date"]
     probability = predict(candidates, weights, test)["probability"]
     side = assign_side(probability, dates, 10)
-    derivatives = differentiate(candidates, weights, test, side.to_numpy(), progress)
+    derivatives = differentiate(candidates, weights, test, side.to_numpy())
     gradients = Gradients(100 * derivatives.gradients.astype(float), dates, side)
     logits = logit(probability.to_numpy())
     in_all = nonlinearity_in_all(test.x[:, _STOCK], logits, dates)
@@ -334,7 +328,7 @@ Blocks = dict[str, tuple[pd.DataFrame, np.ndarray]]
 
 
 def hessian_blocks(derivatives: Derivatives, spread: Spread, statistic: str) -> Blocks:
-    """Both Hessians, times 100, of a statistic's horizons with the market, and what is significant."""
+    """Both Hessians, times 100, of a statistic's horizons with the market, and their marks."""
     rows = np.isin(derivatives.names, _names([statistic], HORIZONS))
     columns = pd.MultiIndex.from_product([["Market return", "Market volatility"], MARKET_HORIZONS])
     hessians = {

@@ -13,7 +13,7 @@ from deepmom.lib.samples import Sample
 
 STRONG = r"_in $\bad{ and $"
 NAMES = (*STOCK_FEATURES, STRONG, "weak", *MARKET_FEATURES)
-DATES = pd.date_range("2020-01-31", periods=6, freq="ME")
+DATES = pd.date_range("2020-01-31", periods=12, freq="ME")
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,6 @@ def test_derivatives_with_extra_inputs_are_those_by_hand(planted):
     np.testing.assert_allclose(found.gradients[STRONG], 0.5 * slope, atol=1e-6)
     hessian = np.mean(-2 * unit * (1 - unit**2)) * np.outer(slopes, slopes[MARKET_FEATURES])
     np.testing.assert_allclose(chapter.to_table(found.unsigned, found.names), hessian, atol=1e-6)
-    assert chapter.nonlinearity(sample, expit(sample.x @ slopes.to_numpy())).max() < 1e-9
 
 
 def test_a_users_inputs_are_drawn_as_text_however_weak(planted):
@@ -54,16 +53,64 @@ def test_a_users_inputs_are_drawn_as_text_however_weak(planted):
     assert lines.axes[0].get_legend().get_texts()[0].get_text() == STRONG
 
 
+def one_unit(slopes, bias=1.0):
+    weights = [slopes.to_numpy()[:, None], np.full(1, bias), np.ones((1, 1)), np.zeros(1)]
+    return {0: [Fit("tanh", weights, np.zeros(1))]}
+
+
+def study(slopes, sample, retrained):
+    """A one-unit ensemble's reading, spread and intervals, given the slopes of its retrainings."""
+    weights = pd.DataFrame({0: 1.0}, DATES)
+    volatility = pd.Series(np.arange(len(DATES), dtype=float), DATES)
+    reading = chapter.read_ensemble(one_unit(slopes), weights, sample)
+    spread = chapter.measure_spread(list(map(one_unit, retrained)), weights, sample, volatility)
+    measures = chapter.list_measures(reading, sample, volatility)
+    return reading, spread, chapter.estimate_effects(measures, spread, draws=50)
+
+
+def verdicts(ours, has_skill=True):
+    return {row.claim: row.verdict for row in chapter.judge_effects(ours, has_skill)}
+
+
 def test_claims_and_numbers_follow_the_planted_slopes(planted):
-    *_, found, gradients = planted
-    rising = pd.Series(np.arange(6.0), DATES)
-    ours = chapter.estimate_effects(gradients, found.signed, rising, rising, draws=50)
-    verdicts = {row.claim: row.verdict for row in chapter.judge_effects(ours, has_skill=True)}
-    assert verdicts["Gradient of momentum at 6 months"] == "holds"
-    assert verdicts["Gradient of momentum at 12 months"] == "fails"
-    assert {row.verdict for row in chapter.judge_effects(ours, False)} == {"not testable"}
+    slopes, sample, found, gradients = planted
+    _, spread, ours = study(slopes, sample, [0.95 * slopes, slopes, 1.05 * slopes])
+    assert verdicts(ours)["Gradient of momentum at 6 months"] == "holds"
+    assert verdicts(ours)["Gradient of momentum at 12 months"] == "fails"
+    assert set(verdicts(ours, has_skill=False).values()) == {"not testable"}
     assert chapter.horizon_means(gradients.by_row)["Momentum"].idxmax() == 6
     numbers = chapter.gradient_numbers(gradients, ours)
     assert numbers["gradient_extra"].endswith("(rank 1 of 88) and 0.000 for weak (rank 88 of 88)")
-    numbers = chapter.curvature_numbers(found, rising, ours["stress"])
-    assert (numbers["interaction_stock"], numbers["nonlinearity_inputs"]) == (STRONG, 72)
+    blocks = {"alpha": chapter.hessian_blocks(found, spread, "alpha")}
+    numbers = chapter.interaction_numbers(found, blocks)
+    assert numbers["interaction_stock"] == STRONG
+    assert numbers["interaction_unsigned_marks"] > 100
+
+
+def test_what_another_training_would_not_learn_gets_no_verdict_and_no_mark(planted):
+    slopes, sample, *_ = planted
+    flipped = slopes.mask(slopes.index.isin(STOCK_FEATURES), -slopes)
+    reading, spread, ours = study(slopes, sample, [slopes, flipped, slopes])
+    assert verdicts(ours)["Gradient of momentum at 6 months"] == "inconclusive"
+    blocks = chapter.hessian_blocks(reading.derivatives, spread, "alpha")
+    assert not any(marks.any() for _, marks in blocks.values())
+
+
+def test_an_interaction_that_both_legs_share_is_seen(planted):
+    """The logit is about minus the product of one-year alpha and market volatility."""
+    _, sample, *_ = planted
+    kernel = np.zeros((len(NAMES), 4))
+    kernel[NAMES.index("alpha_12m")] = [0.1, -0.1, 0.1, -0.1]
+    kernel[NAMES.index("mkt_vol_3m")] = [0.1, -0.1, -0.1, 0.1]
+    last = np.array([[-1.0], [-1], [1], [1]])
+    candidates = {0: [Fit("silu", [kernel, np.zeros(4), last, np.zeros(1)], np.zeros(1))]}
+    reading = chapter.read_ensemble(candidates, pd.DataFrame({0: 1.0}, DATES), sample)
+    _, series = chapter.list_measures(reading, sample, pd.Series(0.0, DATES))["vol_long_alpha"]
+    assert series.mean() == pytest.approx(100 * -0.02 / 32, rel=0.05)  # one cell of the block's 32
+    assert abs(reading.derivatives.signed).max() < 0.0005
+    assert reading.nonlinearity.mean() > 0.6
+
+
+def test_only_members_with_real_weight_are_trained_again():
+    weights = pd.DataFrame({3: [0.1, 0.0], 5: [0.7, 0.5], 8: [0.2, 0.5], 9: 0.0})
+    assert chapter.main_weights(weights).to_dict() == pytest.approx({5: 0.6 / 0.95, 8: 0.35 / 0.95})

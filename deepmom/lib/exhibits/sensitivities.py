@@ -90,7 +90,7 @@ def plot_leaders(monthly: pd.DataFrame, describe: Callable[[str], str]) -> Figur
 
 # %% ../../../nbs/lib/exhibits/sensitivities.ipynb #5e822800
 def plot_interactions(blocks: Mapping[str, tuple[pd.DataFrame, np.ndarray]], label: str) -> Figure:
-    """Heat maps side by side. By title: a block, with columns by group and horizon, and its marks."""
+    """A heat map for each title's block and marks. Columns have two levels: group and horizon."""
     figure, panels = new_figure(1, len(blocks), height=3.1, squeeze=False)
     for axes, (title, (block, marks)) in zip(panels[0], blocks.items(), strict=True):
         plot_heatmap(axes, block.droplevel(0, axis=1))

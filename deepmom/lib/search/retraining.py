@@ -16,7 +16,7 @@ from scipy.special import stdtr, stdtrit
 from ..networks import Examples, Fit
 from ..samples import Sample, date_slices
 from . import Protocol, trial_job
-from ..statistics import Interval, t_statistic
+from ..statistics import CRITICAL, Interval, mean_interval
 from ..workers import Job, train_many
 
 # %% ../../../nbs/lib/search/retraining.ipynb #59743b5b
@@ -87,9 +87,13 @@ def find_significant(monthly: np.ndarray, retrained: np.ndarray, overlap: int = 
     """
     from scipy.stats import false_discovery_control  # slow to import
 
+    def month_error(values: np.ndarray) -> float:
+        interval = mean_interval(values, overlap)
+        return (interval.high - interval.value) / CRITICAL
+
     means = np.nanmean(monthly, axis=0)
+    errors = np.apply_along_axis(month_error, 0, monthly)
     with np.errstate(invalid="ignore", divide="ignore"):
-        errors = np.nan_to_num(means / np.apply_along_axis(t_statistic, 0, monthly, overlap))
         t = np.nan_to_num(means / np.hypot(errors, retrained.std(axis=0, ddof=1)))
     p = 2 * stdtr(len(retrained) - 1, -abs(t))
     return false_discovery_control(p, axis=None).reshape(p.shape) <= 0.05

@@ -244,18 +244,18 @@ def _record_truth(
 
 
 def simulate_market(
-    stocks: int = 1000, years: int = 30, seed: int = 0, signal: float = 1.0
+    stocks: int = 1000, years: int = 30, seed: int = 0, signal: float = 1.0, hidden: bool = False
 ) -> SimulatedMarket:
     """A market with `stocks` listed at a time from January 1990.
 
-    `signal` scales what is planted: 0 plants nothing.
+    `signal` scales what is planted: 0 plants nothing. With `hidden` it is the faint signal.
     """
     rng = np.random.default_rng(seed)
     economy = simulate_economy(rng, years, PREMIUM * min(signal, 1))
     months = economy.months[str(FIRST_YEAR) :]
     calendar = pd.DatetimeIndex(economy.market[str(FIRST_YEAR) :].index)
     firms = draw_firms(rng, stocks, months["days"].to_numpy())
-    returns = simulate_returns(rng, economy, firms, signal)
+    returns = simulate_returns(rng, economy, firms, signal, hidden)
     shares = _issue_shares(rng, firms, returns.monthly)
     ids = pd.Index([f"SIM{firm:06}" for firm in range(len(firms.traits))])
     cap = shares.first * shares.count

@@ -54,7 +54,7 @@ class Economy:
     """The market's daily returns, and what it was like in each month."""
 
     market: pd.Series
-    # By last trading day: days, volatility, premium, surprise, riskfree, next_riskfree.
+    # By last trading day: days, volatility, stressed, premium, surprise, riskfree, next_riskfree.
     months: pd.DataFrame
 
 
@@ -67,8 +67,10 @@ def simulate_economy(rng: Generator, years: int, premium: float = PREMIUM) -> Ec
     volatility = CALM_VOLATILITY * np.exp(0.15 * wander(rng, len(spans), 0.7))
     shock = rng.standard_normal(len(spans))
     stressed = False
+    regimes = []
     daily = []
     for month, span in enumerate(spans):
+        regimes.append(stressed)
         volatility[month] *= 2 if stressed else 1
         count = span.stop - span.start
         moves = rng.normal(0, volatility[month] / np.sqrt(count), count)
@@ -80,6 +82,7 @@ def simulate_economy(rng: Generator, years: int, premium: float = PREMIUM) -> Ec
     months = {
         "days": list(map(len, daily)),
         "volatility": volatility,
+        "stressed": regimes,
         "premium": premium,
         "surprise": volatility * shock,
         "riskfree": riskfree[:-1],
@@ -154,6 +157,19 @@ def _score_year(returns: np.ndarray, market: np.ndarray) -> np.ndarray:
     features = np.column_stack([(1 + returns).prod(1), (1 + returns[:, -21:]).prod(1), residual])
     return zscore(features, np.zeros(len(features)), clip=5)
 
+# %% ../../../nbs/lib/simulator/simulated_returns.ipynb #8263badf
+_HIDDEN_EFFECT = 0.0045
+_HIDDEN_PERSISTENCE = 0.85
+_REVEALED = 0.8
+_STRESSED_PAYOFF = -0.5
+
+
+def _update_hidden(rng: Generator, state: np.ndarray, surprise: np.ndarray) -> np.ndarray:
+    """The firms' hidden states, a month on."""
+    news = _REVEALED * (surprise - surprise.mean()) / surprise.std()
+    news += np.sqrt(1 - _REVEALED**2) * rng.standard_normal(len(state))
+    return _HIDDEN_PERSISTENCE * state + np.sqrt(1 - _HIDDEN_PERSISTENCE**2) * news
+
 # %% ../../../nbs/lib/simulator/simulated_returns.ipynb #eb296555
 _SECTOR_VOLATILITY = 0.02  # a month, when calm
 _STYLE_VOLATILITY = 0.005
@@ -181,13 +197,17 @@ def _own_moves(rng: Generator, traits: pd.DataFrame, days: int) -> np.ndarray:
     return moves / np.sqrt(days)
 
 
-def simulate_returns(rng: Generator, economy: Economy, firms: Firms, signal: float) -> Returns:
+def simulate_returns(
+    rng: Generator, economy: Economy, firms: Firms, signal: float, hidden: bool = False
+) -> Returns:
     """Month by month, since what is expected of each depends on the year before it."""
     months = economy.months.assign(state=_market_state(economy))[str(FIRST_YEAR) :]
     market = economy.market[str(FIRST_YEAR) :].to_numpy()
     daily = np.empty((len(firms.firm), len(market)))
     monthly, planted, interaction = np.zeros((3, *firms.firm.shape))
     age = np.zeros(len(daily), int)
+    state = np.zeros(len(daily))
+    [hidden_rng] = rng.spawn(1)  # so that the surprises are the same, whatever is planted
     stop = 0
     for m, month in enumerate(months.itertuples()):
         start = stop
@@ -211,7 +231,12 @@ def simulate_returns(rng: Generator, economy: Economy, firms: Firms, signal: flo
 
         age = np.where(firms.leaves[:, m], 0, age + month.days)
         known = age >= YEAR
-        if known.any():
+        if hidden:
+            state = np.where(firms.leaves[:, m], 0, _update_hidden(hidden_rng, state, own.sum(1)))
+            when_calm = signal * _HIDDEN_EFFECT * state
+            planted[:, m] = when_calm * (_STRESSED_PAYOFF if month.stressed else 1)
+            interaction[:, m] = planted[:, m] - when_calm
+        elif known.any():
             scores = signal * _score_year(
                 daily[known, stop - YEAR : stop], market[stop - YEAR : stop]
             )

@@ -107,6 +107,20 @@ def test_the_truth_is_weak_unbiased_and_mostly_interaction(planted):
     )
 
 
+def test_the_faint_signal_is_unbiased_and_only_partly_in_the_inputs(planted):
+    market = simulate_market(300, 25, hidden=True)
+    assert market.inputs.market.equals(planted[0].inputs.market)
+    rows = sample_with_truth(market)
+    assert 0.025 < rank_ic(rows, "expected_return").mean() < 0.045
+    columns = ["expected_return", "interaction", "next_return"]
+    relative = rows[columns] - rows.groupby("date")[columns].transform("mean")
+    slope = np.polyfit(relative["expected_return"], relative["next_return"], 1)[0]
+    assert slope == pytest.approx(1, abs=0.25)
+    state = relative["expected_return"] - relative["interaction"]
+    unexplained = np.linalg.lstsq(rows[STOCK_FEATURES].astype(float), state)[1] / (state @ state)
+    assert 0.36 < unexplained.item() < 0.6
+
+
 def test_low_volatility_predicts_the_next_year(planted):
     rows = planted[1]
     year = sum(rows.groupby("id")["next_return"].shift(-ahead) for ahead in range(12))
