@@ -17,7 +17,7 @@ import click
 
 from ..lib.errors import InputError
 
-# %% ../../nbs/app/fetch.ipynb #e749e81e
+# %% ../../nbs/app/fetch.ipynb #9b44e37a
 _RAW = Path("data", "raw")
 _FRENCH_URL = "https://mba.tuck.dartmouth.edu/pages/faculty/ken.french/ftp"
 _WRDS_HOST = "wrds-pgdata.wharton.upenn.edu"
@@ -67,22 +67,11 @@ def french(out: Path, url: str) -> None:
 
     _report(len(FRENCH_FILES), fetch_french(out, url), out, "--factors")
 
-# %% ../../nbs/app/fetch.ipynb #9b44e37a
-def _last_factor_day(folder: Path) -> date | None:
-    from deepmom.lib.readers.french import read_factors
-
-    market = read_factors(folder).market if any(folder.glob("F-F*")) else None
-    return None if market is None else market.index[-1].date()
-
 
 @fetch.command()
 @click.argument("tickers", type=click.Path(path_type=Path))
 @click.option("--start", type=_DAY, default="1980-01-01", show_default=True, help="The first day.")
-@click.option(
-    "--end",
-    type=_DAY,
-    help="The last day.  [default: that of French's files if fetched, else yesterday]",
-)
+@click.option("--end", type=_DAY, help="The last day.  [default: yesterday]")
 @_out_option(_RAW / "yahoo", "data/raw/yahoo")
 @click.option("--url", help="A server that answers in Yahoo's place.")
 def yahoo(tickers: Path, start: datetime, end: datetime | None, out: Path, url: str | None) -> None:
@@ -92,14 +81,17 @@ def yahoo(tickers: Path, start: datetime, end: datetime | None, out: Path, url: 
     from deepmom.lib.readers.downloads import fetch_yahoo, read_tickers
 
     names = read_tickers(tickers)
-    last = end.date() if end else _last_factor_day(out.parent / "french")
+    last = end.date() if end else None
     if start.date() >= (last or date.today()):
         raise InputError(
             f"--start {start.date()} is not before the last day, {last or date.today()}."
         )
-    if last and not end:
-        click.echo(f"Prices stop on {last}, as French's factors do. Give --end for later ones.")
-    failed = fetch_yahoo(names, out, start.date(), last, url)
+    failed, gone = fetch_yahoo(names, out, start.date(), last, url)
+    names = [name for name in names if name not in gone]
+    if not names:
+        raise InputError(f"Yahoo has prices for none of the tickers in {tickers}. Check the list.")
+    if gone:
+        click.echo(f"Tickers that are gone, or have no prices then: {name_some(list(gone), 20)}.")
     stored = {path.stem for path in out.glob("[!.]*.parquet")}
     older = sorted(stored - (set(names) - failed.keys()))
     if older:

@@ -134,5 +134,13 @@ def crsp_tables():
         "stksecurityinfohist": info.drop(columns="listed").rename(
             columns={"start": "secinfostartdt", "end": "secinfoenddt"}
         ),
+        "stkdelists": pd.DataFrame(
+            {
+                "permno": [10004, 10005, 10006],
+                "delistingdt": pd.to_datetime(["2020-01-31", "2020-01-17", "2019-12-31"]),
+                "delactiontype": ["MER", "GDR", "GDR"],
+                "delreasontype": ["UNAV", "LP", "BKPY"],
+            }
+        ),
         "panel": pd.DataFrame(panel),
     }

@@ -7,6 +7,7 @@ __all__ = ['read_panel']
 
 # %% ../../../nbs/lib/readers/readers.ipynb #2dda89c5
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,26 +16,16 @@ import pandas as pd
 from ..errors import InputError, suggest
 from ..machine import show_progress
 from ..panel import COLUMNS
-from .cells import return_scale
+from .cells import return_scale, typical_size
 from .columns import Renames, find_columns, name_some, squash
 from .crsp import NUMBERS, CrspReader, is_crsp
 from .joining import Part, join_panels
-from .layouts import BASES, PRICES, Layout, add_table, find_layout
+from .layouts import BASES, PRICES, SPLITS, Layout, add_table, find_layout
+from .returns import blank_negative_series, derive_returns
 from .rows import Rows, require_memory
+from .source_files import Faults
 from .sources import Source, Table, open_tables, split_source
 from ..settings import Settings, load_settings
-
-# %% ../../../nbs/lib/readers/readers.ipynb #4a149666
-def _returns_from_prices(prices: np.ndarray, stock: np.ndarray) -> np.ndarray:
-    """Each price over the stock's previous price, less one, for rows sorted by stock and day."""
-    priced = np.flatnonzero(prices > 0)
-    levels = prices[priced]
-    returns = np.full(len(prices), np.nan)
-    growth = levels[1:] / levels[:-1]
-    growth[np.diff(stock[priced]) != 0] = np.nan
-    returns[priced[1:]] = growth
-    returns -= 1
-    return returns
 
 # %% ../../../nbs/lib/readers/readers.ipynb #a87bb98f
 def _check_returns(rows: Rows, unit: str | None) -> None:
@@ -42,7 +33,9 @@ def _check_returns(rows: Rows, unit: str | None) -> None:
     where = rows.origin(int(np.argmax(~np.isnan(returns)))).value
     if return_scale(returns, where, unit) == 100:
         returns /= 100
-        rows.notes.append("Returns were read as percentages.")
+        rows.notes.append(
+            f"Returns were read as percentages, so a typical one is {typical_size(returns):.3%}."
+        )
     impossible = returns < -1
     if impossible.any():
         row = int(impossible.argmax())
@@ -55,8 +48,8 @@ def _check_returns(rows: Rows, unit: str | None) -> None:
 
 def _clean_prices(rows: Rows) -> None:
     """Vendors write zero where they have no price."""
-    labels = {"level": "the price that returns come from", "market_cap": "market cap"}
-    for name in ("level", *PRICES, "volume", "market_cap"):
+    labels = {"adj_close": "adjusted close", "market_cap": "market cap"}
+    for name in ("adj_close", *PRICES, "volume", "market_cap"):
         values = rows.columns.get(name, np.empty(0))
         impossible = values < 0 if name == "volume" else values <= 0
         if impossible.any():
@@ -66,10 +59,10 @@ def _clean_prices(rows: Rows) -> None:
             rows.notes.append(f"{sign} values of {what} count as missing: {impossible.sum():,}.")
 
 
-def _derive_returns(rows: Rows) -> None:
-    columns = rows.columns
-    stock = columns["stock"]
-    basis = columns.pop("basis")
+def _find_bases(rows: Rows) -> np.ndarray:
+    """What each stock's returns come from, which must be the same in all its files."""
+    stock = rows.columns["stock"]
+    basis = rows.columns.pop("basis")
     switches = (basis[1:] != basis[:-1]) & (stock[1:] == stock[:-1])
     if switches.any():
         row = int(switches.argmax())
@@ -78,19 +71,8 @@ def _derive_returns(rows: Rows) -> None:
             f"{BASES[basis[row + 1] - 1]}, because its files have different columns. "
             "Give them the same ones."
         )
-    if "split_ratio" in columns:
-        ratios = pd.Series(columns.pop("split_ratio"))
-        shares = ratios.where(ratios > 0, 1).groupby(stock).cumprod()
-        columns["split_factor"] = 1 / shares.to_numpy()
-    if "level" in columns:
-        levels = columns.pop("level")
-        if "split_factor" in columns:
-            quoted = (basis == BASES.index("close") + 1) & (columns["split_factor"] > 0)
-            levels[quoted] /= columns["split_factor"][quoted]
-        returns = _returns_from_prices(levels, stock)
-        if "ret" in columns:
-            returns = np.where(np.isnan(returns), columns["ret"], returns)
-        columns["ret"] = returns
+    first = stock.searchsorted(np.arange(len(rows.ids), dtype=stock.dtype))
+    return np.array(BASES)[basis[first] - 1]
 
 
 def _require_daily(rows: Rows, is_whole: bool) -> None:
@@ -106,7 +88,7 @@ def _require_daily(rows: Rows, is_whole: bool) -> None:
     if is_whole and np.isnan(rows.columns["ret"]).all():
         raise InputError(
             f"{origin.value}: no stock has a return. "
-            "Name another column with --set columns=ret:NAME."
+            "Name another column with --set columns=ret:NAME, or close:NAME if it holds prices."
         )
     if np.count_nonzero(gaps > 5) > max(len(gaps) / 2, 1):
         raise InputError(
@@ -115,6 +97,9 @@ def _require_daily(rows: Rows, is_whole: bool) -> None:
         )
 
 # %% ../../../nbs/lib/readers/readers.ipynb #f1ebfd0e
+_EVENTS = {*SPLITS, "adj_factor", "prev_close", "change"}
+
+
 def _describe_basis(layout: Layout) -> str:
     if layout.is_wide:
         values = "returns" if layout.basis == "ret" else "prices"
@@ -129,7 +114,12 @@ def _describe_layouts(layouts: list[Layout]) -> list[str]:
     if len(bases) > 1:
         bases = [f"{basis} in {count:,} of the files" for basis, count in counts.items()]
     notes = [f"Returns come from {' and '.join(bases)}."]
-    if any(layout.basis == "close" for layout in layouts):
+    if any("series" in layout.keys for layout in layouts):
+        notes.append("Of an exchange's series, only shares (EQ, BE, BZ, SM and ST) were read.")
+    if any(layout.is_adjusted for layout in layouts):
+        notes.append("Yahoo's prices already allow for the Dividends and Stock Splits beside them.")
+    bare = [each for each in layouts if not (each.is_adjusted or each.fields.keys() & _EVENTS)]
+    if any(layout.basis == "close" for layout in bare):
         notes.append(
             "Returns from a close include dividends and allow for splits only if the vendor "
             "adjusted it."
@@ -148,12 +138,14 @@ def _shared(values: list[Any], otherwise: str) -> str:
     return values[0] if all(value == values[0] for value in values) else otherwise
 
 
-def _describe_source(crsp: list[Table], layouts: list[Layout]) -> dict[str, Any]:
+def _describe_source(crsp: list[Table], layouts: list[Layout], is_quoted: bool) -> dict[str, Any]:
     """The attrs that the tables imply, or that they were saved with."""
     saved = [layout.table.attrs for layout in layouts if layout.table.is_saved]
     fresh = [layout for layout in layouts if not layout.table.is_saved]
     sources = [layout.table.attrs.get("source") for layout in layouts] + ["crsp"] * len(crsp)
-    prices = ["quoted" if "split_ratio" in layout.fields else "adjusted" for layout in fresh]
+    prices = [
+        "quoted" if is_quoted and layout.fields.keys() & _EVENTS else "adjusted" for layout in fresh
+    ]
     prices += [attrs["prices"] for attrs in saved] + ["quoted"] * len(crsp)
     sources = [each if each in ("simulated", "crsp", "yahoo") else "files" for each in sources]
     notes = list(dict.fromkeys(note for attrs in saved for note in attrs["notes"]))
@@ -165,7 +157,7 @@ def _describe_source(crsp: list[Table], layouts: list[Layout]) -> dict[str, Any]
     }
 
 # %% ../../../nbs/lib/readers/readers.ipynb #addd8874
-_SIDE_TABLE_KEYS = ("date", "id", "start", "end", "available")
+_MAY_BE_ABSENT = ("date", "id", "start", "end", "available", "ignore")
 
 
 def _check_renames(tables: list[Table], renames: Renames) -> list[str]:
@@ -176,9 +168,9 @@ def _check_renames(tables: list[Table], renames: Renames) -> list[str]:
     absent = {
         ours: theirs
         for ours, theirs in renames.items()
-        if theirs and squash(theirs) not in map(squash, names)
+        if squash(theirs) and squash(theirs) not in map(squash, names)
     }
-    mistyped = [theirs for ours, theirs in absent.items() if ours not in _SIDE_TABLE_KEYS]
+    mistyped = [theirs for ours, theirs in absent.items() if ours not in _MAY_BE_ABSENT]
     if mistyped:
         raise InputError(
             f"Setting columns: the data has no column {mistyped[0]}. {suggest(mistyped[0], names)}"
@@ -190,7 +182,9 @@ def _check_renames(tables: list[Table], renames: Renames) -> list[str]:
     ]
 
 
-def _gather(tables: list[Table], crsp: CrspReader, layouts: list[Layout], rows: Rows) -> None:
+def _gather(
+    tables: list[Table], crsp: CrspReader, layouts: list[Layout], rows: Rows, faults: Faults
+) -> None:
     sizes = [
         (layout.table.rows, len(layout.fields)) for layout in layouts if len(layout.stocks) == 1
     ]
@@ -200,10 +194,12 @@ def _gather(tables: list[Table], crsp: CrspReader, layouts: list[Layout], rows: 
     ]
     require_memory(sum(count for count, _ in sizes), max((width for _, width in sizes), default=0))
     for each in show_progress([*tables, *layouts], "Reading", unit="file"):
-        if isinstance(each, Layout):
-            add_table(rows, each)
-        else:
-            crsp.add(each)
+        with faults.noting():
+            if isinstance(each, Layout):
+                add_table(rows, each)
+            else:
+                crsp.add(each)
+        rows.require_room()
 
 
 def _to_frame(rows: Rows) -> pd.DataFrame:
@@ -218,26 +214,43 @@ def _to_frame(rows: Rows) -> pd.DataFrame:
 
 
 def _read_part(
-    name: str, tables: list[Table], notes: list[str], settings: Settings, is_whole: bool
+    name: str,
+    tables: list[Table],
+    notes: list[str],
+    settings: Settings,
+    is_whole: bool,
 ) -> Part:
     """The panel in the tables of one source."""
+    faults = Faults()
+    is_saved = all(table.is_saved for table in tables)
+    unit = "decimal" if is_saved else settings.return_unit
+    tables = [replace(table, in_percent=unit == "percent") for table in tables]
     crsp_tables = list(filter(is_crsp, tables))
-    layouts = [find_layout(table, settings.columns) for table in tables if not is_crsp(table)]
+    layouts = []
+    for table in tables:
+        with faults.noting():
+            if not is_crsp(table):
+                layouts.append(find_layout(table, settings.columns))
     rows = Rows()
     crsp = CrspReader(rows, settings.columns)
-    _gather(crsp_tables, crsp, layouts, rows)
+    _gather(crsp_tables, crsp, layouts, rows, faults)
+    with faults.noting():
+        if rows.count:
+            rows.decode(settings.date_order)
+            if "ret" in rows.columns:
+                _check_returns(rows, unit or ("decimal" if crsp_tables else None))
+            rows.sort()
+    faults.raise_any()
     if not rows.count:
         where = layouts[0].table.where(layouts[0].value) if layouts else tables[0].name
         raise InputError(f"{where}: no row has a return or a price.")
 
-    rows.decode(settings.date_order)
-    if "ret" in rows.columns:
-        is_decimal = crsp_tables or all(table.is_saved for table in tables)
-        _check_returns(rows, settings.return_unit or ("decimal" if is_decimal else None))
+    is_quoted = False
+    bases = _find_bases(rows) if layouts else np.full(len(rows.ids), "ret")
+    blank_negative_series(rows, bases == "close")
     _clean_prices(rows)
-    rows.sort()
-    if layouts:
-        _derive_returns(rows)
+    if layouts and not is_saved:
+        is_quoted = derive_returns(rows, bases, settings.columns)
     _require_daily(rows, is_whole)
     if crsp_tables:
         notes = crsp.finish(settings.delisting_return) + notes
@@ -247,7 +260,7 @@ def _read_part(
     if idle and not crsp_tables:
         notes.append(f"Stocks with no data were left out: {name_some(idle)}.")
     panel = _to_frame(rows)
-    attrs = _describe_source(crsp_tables, layouts)
+    attrs = _describe_source(crsp_tables, layouts, is_quoted)
     panel.attrs = attrs | {
         "prices": settings.prices or attrs["prices"],
         "notes": attrs["notes"] + notes + rows.notes,
@@ -263,17 +276,19 @@ def read_panel(source: Source, settings: Settings | None = None) -> pd.DataFrame
     settings = settings or load_settings()
     groups: dict[str, list[Table]] = {}
     notes = []
+    faults = Faults()
     for number, each in enumerate(split_source(source), 1):
-        tables, passed_over = open_tables(each, settings.columns)
+        tables, passed_over = open_tables(each, settings.columns, faults=faults)
         name = f"Data frame {number}" if isinstance(each, pd.DataFrame) else str(each)
         groups.setdefault("CRSP" if all(map(is_crsp, tables)) else name, []).extend(tables)
         notes += passed_over
     notes += _check_renames([table for each in groups.values() for table in each], settings.columns)
     is_whole = len(groups) == 1
-    parts = [
-        _read_part(name, tables, list(notes), settings, is_whole)
-        for name, tables in show_progress(groups.items(), None if is_whole else "Sources")
-    ]
+    parts = []
+    for name, tables in show_progress(groups.items(), None if is_whole else "Sources"):
+        with faults.noting():
+            parts.append(_read_part(name, tables, list(notes), settings, is_whole))
+    faults.raise_any()
     panel = parts[0].panel if is_whole else join_panels(parts)
     if not is_whole and panel["ret"].isna().all():
         raise InputError(

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MISSING', 'split_words', 'Vocabulary', 'tidy_words', 'parse_ids', 'is_among', 'parse_dates', 'bad_date',
-           'NumberReader', 'looks_numeric', 'return_scale']
+           'NumberReader', 'looks_numeric', 'typical_size', 'return_scale']
 
 # %% ../../../nbs/lib/readers/cells.ipynb #67c957c5
 from collections.abc import Collection
@@ -97,6 +97,12 @@ def _try_spellings(text: pd.Series, spellings: dict[str, list[str]]) -> pd.Serie
 def _choose_order(text: pd.Series, words: pd.Series, order: str | None, where: str) -> pd.Series:
     readings = {name: _try_spellings(text, spellings) for name, spellings in _ORDERS.items()}
     dmy, mdy = readings.values()
+    if order and readings[order].count() < max(dmy.count(), mdy.count()):
+        word = words[readings[order].isna() & (dmy.notna() | mdy.notna())].iloc[0]
+        raise InputError(
+            f"{where}: {word} does not fit date_order={order}. Change the setting, or write this "
+            "file's dates as YYYY-MM-DD."
+        )
     if dmy.equals(mdy) or not dmy.isna().equals(mdy.isna()):
         return max(dmy, mdy, key=pd.Series.count)
     if order is None:
@@ -108,24 +114,37 @@ def _choose_order(text: pd.Series, words: pd.Series, order: str | None, where: s
     return readings[order]
 
 # %% ../../../nbs/lib/readers/cells.ipynb #42a7fed8
+_SWAPPED = (
+    "Day and month seem to have been swapped in the dates up to the 12th, as a spreadsheet set to "
+    "another country does. No setting undoes that: export the data again, with dates as YYYY-MM-DD."
+)
+
+
+def _weekend_share(dates: pd.Series) -> float:
+    return (dates.dropna().dt.day_of_week >= 5).mean()
+
+
 def _refuse_weekends(dates: pd.Series, words: pd.Series, text: pd.Series, where: str) -> None:
     in_utc = words.str.contains(r":\d\d.*(?:Z|UTC|\+00(?::?00)?)$")
     in_utc &= ~words.str.contains(r"[T ]00:00")
-    short_year = text.str.fullmatch(r"\d\d?-\d\d?-\d\d")
+    year_first = _try_spellings(text, {r"\d\d?-\d\d?-\d\d": ["%y-%m-%d"]})
+    late = dates[dates.dt.day > 12]
     doubts = {
         "They seem to have been converted to UTC. Write the local trading date.": in_utc,
-        "The year may come first. Write it with four digits.": short_year,
+        "The year may come first. Write it with four digits.": year_first.notna()
+        & (_weekend_share(year_first) < 0.05),
+        _SWAPPED: (dates.dt.day <= 12) & (len(late) > 40 and _weekend_share(late) == 0),
     }
     for fix, doubtful in doubts.items():
-        weekend = dates[doubtful].dt.day_of_week >= 5
         daily = dates[doubtful].sort_values().diff().median() <= pd.Timedelta(days=4)
-        if daily and weekend.mean() > 0.1:
-            raise InputError(
-                f"{where}: many dates fall on weekends, such as {words[weekend.idxmax()]}. {fix}"
-            )
+        if daily and _weekend_share(dates[doubtful]) > 0.1:
+            word = words[doubtful & (dates.dt.day_of_week >= 5)].iloc[0]
+            raise InputError(f"{where}: many dates fall on weekends, such as {word}. {fix}")
 
 
-def parse_dates(words: pa.Array, where: str, order: str | None = None) -> pd.Series:
+def parse_dates(
+    words: pa.Array, where: str, order: str | None = None, trading: bool = True
+) -> pd.Series:
     """Each word as a date, NaT if it is none. `order` (dmy or mdy) settles ambiguous ones."""
     spelled = tidy_words(words)
     text = spelled.str.lower().str.replace(
@@ -136,8 +155,12 @@ def parse_dates(words: pa.Array, where: str, order: str | None = None) -> pd.Ser
     text[quarters.index] = [f"{quarter[:4]}-{3 * int(quarter[-1])}" for quarter in quarters]
     months = _try_spellings(text, _MONTHS) + pd.offsets.MonthEnd(0)
     dates = _try_spellings(text, _SPELLINGS).fillna(months)
-    dates = dates.fillna(_choose_order(text, spelled, order, where))
-    _refuse_weekends(dates, spelled, text, where)
+    ordered = _choose_order(text, spelled, order, where)
+    if dates.count() > 3 and dates.dt.day.max() <= 12 < ordered.dt.day.min():
+        raise InputError(f"{where}: some cells are dates and the others text. {_SWAPPED}")
+    dates = dates.fillna(ordered)
+    if trading:
+        _refuse_weekends(dates, spelled, text, where)
     return dates.where(dates.dt.year >= 1700)
 
 
@@ -158,13 +181,16 @@ MISSING = (
     *("", ".", "-", "--", "NA", "na", "N/A", "n/a", "#N/A", "<NA>"),
     *("NaN", "nan", "null", "NULL", "None", "\\N"),
 )
+_NO_VALUE = r"(?i)^(#N/?A.*|ER:.*|n[./]?[admv]\.?|na[nt]|null|none|nil|missing|nodata|[\pP]+)$"
+_SUFFIXES = {"k": 3, "l|lakh": 5, "m|mm|mn|mln|mio": 6, "cr": 7, "b|bn|bln|mrd": 9, "t|tn": 12}
+_SUFFIXES |= {"万": 4, "亿": 8}
 
 
 def _number(mark: str) -> str:
     """The pattern of a number with this decimal mark."""
     group = "," if mark == "." else "."
     whole = rf"(\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)"
-    return rf"^-?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?%?$"
+    return rf"(?i)^-?({whole}([{mark}]\d*)?|[{mark}]\d+|inf|infinity)(e[-+]?\d+)?%?$"
 
 
 def _is_number(values: pa.Array) -> bool:
@@ -182,15 +208,30 @@ def _floats(values: pa.Array) -> np.ndarray:
 
 def _tidy_numbers(text: pa.Array) -> pa.Array:
     text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\N{MINUS SIGN}", "-")
-    text = pc.replace_substring_regex(text, r"""^\s*\+|[\s"'$€£]""", "")
-    return pc.replace_substring_regex(text, r"^\((.+)\)$", r"-\1")  # an accountant's loss
+    text = pc.replace_substring_regex(text, r"""^\s*\+|[\s"'$€£¥₹]""", "")
+    text = pc.replace_substring_regex(text, r"^\((.+)\)$", r"-\1")  # an accountant's loss
+    if pc.match_substring_regex(text, r"\d\pL+$").true_count:
+        for suffix, power in _SUFFIXES.items():
+            text = pc.replace_substring_regex(text, rf"(?i)(\d)({suffix})$", rf"\1e{power}")
+    return pc.if_else(pc.match_substring_regex(text, _NO_VALUE), None, text)
+
+
+def _divide_ratios(text: pa.Array) -> pa.Array:
+    """Splits written as 3:2, 3/2 or 3-for-2, as the text of their quotients."""
+    words = text.to_pandas()
+    parts = words.str.extract(r"^\s*(\d+\.?\d*)\s*(?::|/|-?for-?)\s*(\d+\.?\d*)\s*$").astype(float)
+    ratios = parts[0] / parts[1]
+    return pa.array(words.mask(ratios.notna(), ratios.astype("str")), pa.string())
 
 
 class NumberReader:
     """One file's columns as floats. The `missing` words become NaN; other text is an error."""
 
-    def __init__(self, file: str, missing: Collection[str] = MISSING) -> None:
+    def __init__(
+        self, file: str, missing: Collection[str] = MISSING, in_percent: bool = False
+    ) -> None:
         self.file = file
+        self.per_cent = 1 if in_percent else 100
         self.missing = pa.array(missing)
         self.mark = ""  # the decimal mark, once a cell has shown it
 
@@ -200,14 +241,7 @@ class NumberReader:
             each if _is_number(each) else _blank(each.cast(pa.string()), self.missing)
             for each in columns
         ]
-        numbers = self._cast(columns) or self._interpret(names, columns)
-        for name, values in zip(names, numbers, strict=True):
-            if np.isinf(values).any():
-                raise InputError(
-                    f"{self.file}, column {name}: a value is infinite. "
-                    "Correct it or leave it blank."
-                )
-        return numbers
+        return self._cast(columns) or self._interpret(names, columns)
 
     def _cast(self, columns: list[pa.Array]) -> list[np.ndarray] | None:
         try:
@@ -216,6 +250,10 @@ class NumberReader:
             return None
 
     def _interpret(self, names: list[str], columns: list[pa.Array]) -> list[np.ndarray]:
+        columns = [
+            _divide_ratios(each) if "split" in name.lower() and not _is_number(each) else each
+            for name, each in zip(names, columns, strict=True)
+        ]
         texts = {
             i: _blank(_tidy_numbers(each), self.missing)
             for i, each in enumerate(columns)
@@ -233,7 +271,7 @@ class NumberReader:
             word = text.filter(pc.invert(is_number))[0].as_py()
             raise InputError(
                 f"{self.file}, column {name}: {word[:40]!r} is not a number, or is spelled unlike "
-                "the others. Correct it or leave it blank."
+                "the others. Write it as a plain number, or leave it blank if it is unknown."
             )
         ambiguous = [] if self.mark else text.filter(pc.match_substring(text, ","))
         if len(ambiguous):
@@ -244,7 +282,7 @@ class NumberReader:
         ungrouped = pc.replace_substring(text, "." if self.mark == "," else ",", "")
         plain = pc.utf8_rtrim(pc.replace_substring(ungrouped, ",", "."), "%")
         is_percent = pc.ends_with(text, "%").fill_null(False)
-        return _floats(plain) / np.where(is_percent, 100, 1)
+        return _floats(plain) / np.where(is_percent, self.per_cent, 1)
 
 
 def _find_mark(text: pa.ChunkedArray) -> str:
@@ -263,17 +301,28 @@ def looks_numeric(values: pa.Array) -> bool:
     numbers = pc.match_substring_regex(words, f"{_number('.')}|{_number(',')}").true_count
     return 2 * numbers >= len(words)
 
-# %% ../../../nbs/lib/readers/cells.ipynb #c7caa7e5
+# %% ../../../nbs/lib/readers/cells.ipynb #0599fc87
+def typical_size(values: np.ndarray) -> float:
+    """The median absolute value of a sample of the non-zero values."""
+    sample = values.ravel()[:: values.size // 100_000 + 1]
+    sizes = np.abs(sample[np.abs(sample) > 0])
+    return float(np.median(sizes)) if len(sizes) else 0.0
+
+
 def return_scale(returns: np.ndarray, where: str, unit: str | None) -> int:
     """What to divide returns by to make them decimals."""
-    sample = returns.ravel()[:: returns.size // 100_000 + 1]
-    sizes = np.abs(sample[np.abs(sample) > 0])
-    typical = np.median(sizes) if len(sizes) else 0.0
-    limit = 0.1 if len(sizes) > 20 else 0.5  # a few large returns prove nothing
-    if unit is None and typical > limit:
+    typical = typical_size(returns)
+    is_many = np.count_nonzero(np.abs(returns.ravel()[:100_000]) > 0) > 20
+    if is_many and typical > 0.9 and not (returns < 0).any():
+        raise InputError(
+            f"{where}: these are not returns, as a typical value is {typical:.3g} and none is "
+            "negative. Subtract 1 from gross returns, and call a column of prices close."
+        )
+    if unit is None and typical > (0.1 if is_many else 0.5):  # a few large returns prove nothing
         raise InputError(
             f"{where}: a typical value is {typical:.2g}, too large for a decimal return (0.01 is "
-            "1%). If these are percentages, add --set return_unit=percent; if they are decimals "
-            "after all, --set return_unit=decimal."
+            "1%). If these are percentages, divide them by 100, or add --set return_unit=percent "
+            "if every file of returns is in percent. If they are decimals after all, add "
+            "--set return_unit=decimal."
         )
-    return 100 if typical > 0.1 and unit == "percent" else 1
+    return 100 if unit == "percent" else 1

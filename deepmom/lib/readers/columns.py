@@ -17,17 +17,20 @@ from ..errors import InputError, suggest
 # %% ../../../nbs/lib/readers/columns.ipynb #eb2591a9
 ALIASES = {
     "date": "date dlycaldt caldt tradedate tradingdate pricedate datadate observationdate "
-    "datetime timestamp dtyyyymmdd yyyymmdd datum mthcaldt month yyyymm quarter time",
+    "datetime timestamp dtyyyymmdd yyyymmdd datum dates traddt trddt date1 "
+    "mthcaldt month yyyymm quarter time",
     "id": "permno id ticker symbol tic stock stockid asset assetid securityid security instrument "
-    "sid ric isin cusip code",
+    "sid ric tscode tckrsymb stkcd sccode secid isin cusip code gvkey",
     "ret": "ret dlyret totalreturn totret return returns dailyreturn dailyreturns dailyret mthret",
     "adj_close": "adjclose adjustedclose adjusted closeadj closeadjusted adjprice "
-    "adjustedprice adjprc",
-    "close": "close dlyprc prc closelast closeprice closingprice pxlast price last",
-    "open": "open dlyopen openprc openprice pxopen",
-    "high": "high dlyhigh askhi highprice pxhigh",
-    "low": "low dlylow bidlo lowprice pxlow",
-    "volume": "volume dlyvol vol pxvolume",
+    "adjustedprice adjprc adjustmentclose totalreturnindex totreturnindexgrossdvds",
+    "close": "close dlyprc prc closelast closeprice closingprice pxlast prccd clspric clsprc "
+    "price last lastprice",
+    "open": "open dlyopen openprc openprice pxopen prcod opnpric opnprc",
+    "high": "high dlyhigh askhi highprice pxhigh prchd hghpric hiprc",
+    "low": "low dlylow bidlo lowprice pxlow prcld lwpric loprc",
+    "volume": "volume dlyvol vol pxvolume cshtrd tottrdqty ttltrdqnty ttltradgvol "
+    "totaltradedquantity",
     "adj_open": "adjopen",
     "adj_high": "adjhigh",
     "adj_low": "adjlow",
@@ -35,8 +38,14 @@ ALIASES = {
     "market_cap": "marketcap dlycap mktcap mcap marketcapitalization marketcapitalisation "
     "marketvalue",
     "eligible": "eligible",
-    "split_factor": "splitfactor dlycumfacpr cfacpr",
-    "split_ratio": "splitratio splitcoefficient",
+    "series": "series sctysrs",
+    "split_factor": "splitfactor dlycumfacpr cfacpr ajexdi cumsplitfactor cumulativesplitfactor",
+    "split_ratio": "splitratio splitcoefficient split splits stocksplit stocksplits dlyfacprc",
+    "adj_factor": "adjfactor adjustmentfactor adjustfactor cumadjfactor totalreturnfactor trfd",
+    "dividend": "dividend dividends exdividend divcash dividendamount cashdividend divamt divd div",
+    "prev_close": "prevclose preclose previousclose priorclose prevcloseprice prvsclsgpric",
+    "change": "pctchg pctchange changepercent changepct percentchange chgpct changeratio",
+    "ignore": "",
     "nameendt": "nameendt nameenddt",
     "start": "start startdate mbrstartdt from added dateadded",
     "end": "end enddate mbrenddt ending thru to removed dateremoved",
@@ -49,7 +58,7 @@ Renames = Mapping[str, str]  # the `columns` setting: our name, then the file's
 @cache
 def squash(name: str) -> str:
     """A name reduced to its letters and digits, in lower case."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return re.sub(r"[\W_]", "", re.sub(r"^\d\. ", "", name.casefold()))  # "4. close" is close
 
 
 def known_names(renames: Renames) -> frozenset[str]:
@@ -96,13 +105,20 @@ def repeated_column(name: str, file: str) -> InputError:
     return InputError(f"{file} has more than one column called {name}. Keep one of them.")
 
 
+_ADVICE = {
+    "ret": "If it goes by another name, add --set columns=close:NAME for a price, or "
+    "--set columns=ret:NAME for a return.",
+    "available": "It is the first day on which a row was public, such as the filing date: name "
+    "that with --set columns=available:NAME. The end of the fiscal period will not do, as nobody "
+    "had the accounts then. If it is all you have, add a column that is six months later.",
+}
+
+
 def missing_column(header: Sequence[str], field: str, file: str, what: str = "") -> InputError:
     """The error for a table that lacks a column."""
     names = name_some([name[:30] for name in header], 12)
-    return InputError(
-        f"{file} has no {what or field} column among {names}. "
-        f"If it goes by another name, add --set columns={field}:NAME."
-    )
+    advice = _ADVICE.get(field, f"If it goes by another name, add --set columns={field}:NAME.")
+    return InputError(f"{file} has no {what or field} column among {names}. {advice}")
 
 # %% ../../../nbs/lib/readers/columns.ipynb #98cc4b0c
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"

@@ -8,6 +8,7 @@ __all__ = ['FRENCH_FILES', 'fetch_french', 'read_tickers', 'fetch_yahoo']
 # %% ../../../nbs/lib/readers/downloads.ipynb #e2d8fab9
 import logging
 import re
+import sys
 import time
 from collections.abc import Callable, Iterable
 from datetime import date
@@ -17,6 +18,7 @@ from urllib.parse import urlsplit
 
 import pandas as pd
 import requests
+from tqdm import tqdm
 
 from ..errors import InputError
 from ..files import atomic
@@ -34,6 +36,10 @@ _PAUSES = (5, 20, 60)  # seconds between rounds
 
 class _RateLimited(Exception):
     """The server wants fewer requests."""
+
+
+class _Gone(Exception):
+    """The server has answered that it has no such data."""
 
 
 def _fetch_each(names: Iterable[str], fetch: Callable[[str], None]) -> dict[str, str]:
@@ -149,7 +155,7 @@ def _tidy_history(history: pd.DataFrame, ticker: str, end: date | None) -> pd.Da
         today = pd.Timestamp.now(history.index.tz).date()
         history = history[(dates < today) & (dates <= (end or today))]
     if len(history) < 2:
-        raise ValueError("Yahoo has no prices for these dates")
+        raise _Gone("Yahoo has no prices for these dates")
     return (
         history[_YAHOO_COLUMNS]
         .reset_index(drop=True)
@@ -166,8 +172,8 @@ def _stored_attrs(path: Path) -> dict[Any, Any]:
 
 def fetch_yahoo(
     tickers: list[str], folder: Path, start: date, end: date | None, url: str | None
-) -> dict[str, str]:
-    """Download a file of daily prices per ticker. Returns the failures."""
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Download a file of daily prices per ticker. Returns the failures, and the tickers gone."""
     import yfinance
 
     yfinance.config.debug.hide_exceptions = False
@@ -178,7 +184,9 @@ def fetch_yahoo(
         session = _mirror_session(url)
     attrs = {"source": "yahoo", "fetched": str(date.today()), "start": str(start), "end": str(end)}
 
-    def fetch(ticker: str) -> None:
+    gone = {}
+
+    def download(ticker: str) -> None:
         path = folder / f"{ticker}.parquet"
         if _stored_attrs(path) == attrs:
             return
@@ -189,9 +197,20 @@ def fetch_yahoo(
             )
         except yfinance.exceptions.YFRateLimitError as error:
             raise _RateLimited("Yahoo is limiting the rate of requests") from error
+        except yfinance.exceptions.YFTickerMissingError as error:
+            if re.search("no timezone found|No data found|Data doesn't exist", str(error)):
+                raise _Gone("Yahoo does not know it; it may be delisted or renamed") from error
+            raise
         table = _tidy_history(history, ticker, end)
         table.attrs = attrs
         with atomic(path) as scratch:
             write_parquet(table, scratch)
 
-    return _fetch_each(tickers, fetch)
+    def fetch(ticker: str) -> None:
+        try:
+            download(ticker)
+        except _Gone as reason:
+            gone[ticker] = str(reason)
+            tqdm.write(f"{ticker} is left out: {reason}.", sys.stderr)
+
+    return _fetch_each(tickers, fetch), gone

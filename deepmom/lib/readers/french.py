@@ -15,10 +15,10 @@ import pandas as pd
 
 from ..errors import InputError
 from ..panel import month_ends
-from .cells import return_scale
+from .cells import return_scale, typical_size
 from .columns import BLANK, name_some, squash
 from .side_tables import read_series
-from .source_files import PARQUET, File, reading, text_file
+from .source_files import PARQUET, Faults, File, reading, text_file
 from .sources import Source, Table, open_table, open_tables, text_table
 from ..settings import Settings, load_settings
 
@@ -71,25 +71,30 @@ class _FactorFile:
     returns: pd.DataFrame
     frequency: str  # daily, monthly or other
     vintage: str
+    in_percent: bool
 
 
 def _read_factor_table(table: Table, settings: Settings) -> _FactorFile:
     """The returns in one table."""
-    returns = read_series(table, settings)
+    vintage = table.attrs.get("vintage", "")
+    unit = "percent" if vintage else settings.return_unit
+    returns = read_series(replace(table, in_percent=unit == "percent"), settings)
     returns = returns.rename(columns=lambda name: _NAMES.get(squash(name), name))
     returns = returns.mask(returns.isin([-99.99, -999]))
     if "RMW" not in returns and "SMB3" not in returns:
         returns = returns.rename(columns={"SMB": "SMB3"})
-    vintage = table.attrs.get("vintage", "")
     is_french = table.attrs.get("french") or set(returns) & set(_NAMES.values())
-    unit = "percent" if is_french else settings.return_unit
+    if unit is None and is_french:
+        risky = returns.drop(columns="RF", errors="ignore")
+        is_large = typical_size(risky.to_numpy()) > 0.1 or returns.max().get("RF", 0) > 0.02
+        unit = "percent" if is_large else "decimal"
     where = f"{table.name}, column {returns.columns[0]}"
-    returns = returns / (100 if vintage else return_scale(returns.to_numpy(), where, unit))
+    returns = returns / return_scale(returns.to_numpy(), where, unit)
     levels = returns.columns[(returns.median() > 0.2) | (returns.min() < -1)]
     if len(levels):
         raise InputError(
-            f"{table.name}, column {levels[0]}: these are not returns. "
-            "Give returns, and not index levels."
+            f"{table.name}, column {levels[0]}: these are not returns in {unit or 'decimal'} form. "
+            "Give returns, and not index levels, in the unit that return_unit names."
         )
     gap = returns.index.diff().median() / pd.Timedelta(days=1)
     frequency = "daily" if gap <= 4 else "other"
@@ -101,7 +106,9 @@ def _read_factor_table(table: Table, settings: Settings) -> _FactorFile:
             raise InputError(
                 f"{table.name} has more than one row in {repeated[0]:%Y-%m}. Keep one a month."
             )
-    return _FactorFile(PurePosixPath(table.name).name, returns, frequency, vintage)
+    return _FactorFile(
+        PurePosixPath(table.name).name, returns, frequency, vintage, unit == "percent"
+    )
 
 # %% ../../../nbs/lib/readers/french.ipynb #8683c0e6
 def _compound_months(daily: pd.DataFrame) -> pd.DataFrame:
@@ -159,6 +166,9 @@ def _describe(files: list[_FactorFile]) -> list[str]:
         built = f" (French's vintage: {vintages})" if vintages else ""
         if names:
             notes.append(f"The {frequency} factor files hold {name_some(names, 12)}{built}.")
+    percent = [file.name for file in files if file.in_percent and not file.vintage]
+    if percent:
+        notes.append(f"Factors were read as percentages in {name_some(percent)}.")
     other = [file.name for file in files if file.frequency == "other"]
     if other:
         notes.append(
@@ -170,8 +180,13 @@ def _describe(files: list[_FactorFile]) -> list[str]:
 def read_factors(source: Source, settings: Settings | None = None) -> Factors:
     """The monthly factors, the daily market and the daily risk-free rate in a file or folder."""
     settings = settings or load_settings()
-    tables, notes = open_tables(source, settings.columns, _open_factor_table)
-    files = [_read_factor_table(table, settings) for table in tables]
+    faults = Faults()
+    tables, notes = open_tables(source, settings.columns, _open_factor_table, faults)
+    files = []
+    for table in tables:
+        with faults.noting():
+            files.append(_read_factor_table(table, settings))
+    faults.raise_any()
     files.sort(key=lambda file: -len(file.returns))
     daily = [file for file in files if file.frequency == "daily"]
     monthly = [file for file in files if file.frequency == "monthly"]

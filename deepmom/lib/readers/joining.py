@@ -7,6 +7,7 @@ __all__ = ['Part', 'join_panels']
 
 # %% ../../../nbs/lib/readers/joining.ipynb #6322dc29
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from pandas.api.types import union_categoricals
 
 from ..errors import InputError
 from ..panel import COLUMNS
+from .columns import name_some
 
 # %% ../../../nbs/lib/readers/joining.ipynb #aafaca43
 @dataclass(frozen=True)
@@ -38,19 +40,73 @@ def _stack(parts: list[Part]) -> pd.DataFrame:
     order = np.lexsort([rows["date"].to_numpy(), rows["id"].array.codes])
     return rows.take(order).reset_index(drop=True)
 
+# %% ../../../nbs/lib/readers/joining.ipynb #8926a2a9
+_PRICES = ["open", "high", "low", "close"]
+
+
+def _find_scales(rows: pd.DataFrame, levels: np.ndarray, parts: list[Part]) -> np.ndarray:
+    """For each row, the factor that puts its `levels` on the scale of the newest source."""
+    stock = rows["id"].array.codes
+    part = rows["part"].to_numpy()
+    dates = rows["date"].to_numpy()
+    seams = np.flatnonzero((stock[1:] == stock[:-1]) & (part[1:] != part[:-1]))
+    is_shared = dates[seams] == dates[seams + 1]
+    growth = np.where(is_shared, 1, 1 + rows["ret"].to_numpy()[seams + 1])
+    scales = np.ones(len(rows))
+    newest_first = np.argsort([each.panel["date"].max() for each in parts], kind="stable")[::-1]
+    for done, number in enumerate(newest_first[1:], 1):
+        with np.errstate(divide="ignore"):
+            jumps = levels[seams + 1] * scales[seams + 1] / (levels[seams] * scales[seams] * growth)
+        forwards = (part[seams] == number) & np.isin(part[seams + 1], newest_first[:done])
+        backwards = (part[seams + 1] == number) & np.isin(part[seams], newest_first[:done])
+        links = pd.DataFrame({"stock": stock[seams], "shared": is_shared})
+        links["scale"] = np.where(forwards, jumps, 1 / jumps)
+        links = links[(forwards | backwards) & np.isfinite(jumps)]
+        last = links.sort_values("shared", kind="stable").groupby("stock").last()
+        # A return includes dividends, so without a shared day only a large gap counts.
+        last = last[np.abs(np.log(last["scale"])) > np.where(last["shared"], 1e-3, 0.1)]
+        own = part == number
+        scales[own] = last["scale"].reindex(stock[own], fill_value=1.0)
+    return scales
+
+
+def _rescale(rows: pd.DataFrame, parts: list[Part]) -> int:
+    """Put all rows on one scale, and count the stocks that needed it."""
+    if "close" not in rows:
+        return 0
+    quoted = np.array([part.panel.attrs["prices"] == "quoted" for part in parts])
+    splits = np.ones(len(rows))
+    if "split_factor" in rows:
+        splits = rows["split_factor"].where(quoted[rows["part"]]).fillna(1).to_numpy()
+    scales = _find_scales(rows, rows["close"].to_numpy() / splits, parts)
+    if not quoted.all():
+        for name in rows.columns.intersection(_PRICES):
+            rows[name] *= scales / splits
+        if "volume" in rows:
+            rows["volume"] /= scales / splits
+        if "split_factor" in rows:
+            del rows["split_factor"]
+    elif "split_factor" in rows:
+        rows["split_factor"] = splits / scales
+    return rows.loc[scales != 1, "id"].nunique()
+
 # %% ../../../nbs/lib/readers/joining.ipynb #9c7cc550
-_SCALED = ("open", "high", "low", "close", "volume", "split_factor")
+_TOLERANCES = {"volume": 0.25, "market_cap": 0.25, "split_factor": np.inf}  # relative
 
 
-def _merge_repeats(shared: pd.DataFrame, parts: list[Part]) -> tuple[pd.DataFrame, int]:
-    """Rows that share a stock and day, given the same values; and how many differed in scale."""
+def _refuse_conflicts(shared: pd.DataFrame, parts: list[Part]) -> None:
+    """Rows that share a stock and day must agree."""
     names = [name for name in COLUMNS[2:] if name in shared]
     days = shared.groupby(["id", "date"], observed=True)
-    merged = days[names].transform("first")
-    differs = shared[names].notna() & ~np.isclose(shared[names], merged, rtol=1e-6, atol=1e-6)
-    rescaled = differs.get("close", pd.Series(False, shared.index))
+    gaps = (shared[names] - days[names].transform("first")).abs()
+    rescaled = gaps["close"] > 1e-3 * shared["close"] if "close" in names else False
     for name in names:
-        conflicts = shared[differs[name] & ~(rescaled & (name in _SCALED))]
+        if name in ("ret", "eligible"):
+            differs = gaps[name] > 1e-3
+        else:
+            differs = gaps[name] > _TOLERANCES.get(name, 0.01) * shared[name]
+            differs &= np.logical_not(rescaled)
+        conflicts = shared[differs]
         if len(conflicts):
             other = conflicts.iloc[0]
             first = days.get_group((other["id"], other["date"])).dropna(subset=name).iloc[0]
@@ -60,13 +116,26 @@ def _merge_repeats(shared: pd.DataFrame, parts: list[Part]) -> tuple[pd.DataFram
                 f"in one and {other[name]:.8g} in the other (rows that conflict: "
                 f"{len(conflicts):,}). Remove them from the source that you trust less."
             )
-    return merged, int(rescaled.sum())
 
 
-def _join_attrs(parts: list[Part], counts: dict[str, int]) -> dict[str, Any]:
+def _settle_columns(rows: pd.DataFrame, parts: list[Part]) -> list[str]:
+    """Notes on the columns that a source lacks. Size must be measured alike throughout."""
+    notes = []
+    all_traded = all({"close", "volume"} <= set(part.panel) for part in parts)
+    for name in rows.columns.intersection(["open", "close", "volume", "market_cap"]):
+        lacking = [Path(part.name).name for part in parts if name not in part.panel]
+        if lacking:
+            notes.append(f"There is no {name.replace('_', ' ')} in {name_some(lacking)}.")
+        if lacking and name == "market_cap" and all_traded:
+            del rows[name]
+            notes.append("So that size means one thing throughout, market cap was left out.")
+    return notes
+
+
+def _join_attrs(parts: list[Part], counts: dict[str, int], more: list[str]) -> dict[str, Any]:
     every = [part.panel.attrs for part in parts]
     notes = list(dict.fromkeys(note for attrs in every for note in attrs["notes"]))
-    notes += [f"{what}: {count:,}." for what, count in counts.items() if count]
+    notes += [f"{what}: {count:,}." for what, count in counts.items() if count] + more
     joined: dict[str, Any] = {"notes": notes}
     for key, mixed in {"prices": "adjusted", "source": "files"}.items():
         values = {attrs[key] for attrs in every}
@@ -85,9 +154,13 @@ def join_panels(parts: list[Part]) -> pd.DataFrame:
     previous = rows["date"].shift().mask(repeats).ffill()
     rows.loc[same_stock & (rows["since"] < previous), "ret"] = np.nan
 
-    shared = rows[repeats | repeats.shift(-1, fill_value=False)]
-    merged, rescaled = _merge_repeats(shared, parts)
-    rows.loc[merged.index, merged.columns] = merged
+    is_shared = repeats | repeats.shift(-1, fill_value=False)
+    _refuse_conflicts(rows[is_shared], parts)
+    rescaled = _rescale(rows, parts)
+    notes = _settle_columns(rows, parts)
+    names = [name for name in COLUMNS[2:] if name in rows]
+    days = rows[is_shared].groupby(["id", "date"], observed=True)
+    rows.loc[is_shared, names] = days[names].transform("first")
     if "eligible" in rows:
         rows["eligible"] = rows["eligible"] != 0
     unlinked = same_stock & ~repeats & (rows["part"].diff() != 0) & rows["ret"].isna()
@@ -96,8 +169,8 @@ def join_panels(parts: list[Part]) -> pd.DataFrame:
     counts = {
         "Sources joined": len(parts),
         "Rows that another source repeats were counted once": repeats.sum(),
-        "Of those, rows with prices on another scale, where the first source's were kept": rescaled,
+        "Stocks whose older prices were put on the scale of the newer": rescaled,
         "Returns that are missing because two sources of prices share no day": unlinked.sum(),
     }
-    panel.attrs = _join_attrs(parts, counts)
+    panel.attrs = _join_attrs(parts, counts, notes)
     return panel

@@ -18,6 +18,7 @@ from ..machine import describe_lack_of_memory, process_memory
 from ..panel import day_numbers
 from .cells import Vocabulary, bad_date, parse_dates, parse_ids
 from .columns import name_some
+from .source_files import Faults
 
 # %% ../../../nbs/lib/readers/rows.ipynb #77a2a75f
 def require_memory(rows: int, numbers: int) -> None:
@@ -38,6 +39,7 @@ class Origin:
     date: str
     id: str
     value: str
+    unused: tuple[str, ...] = ()
 
 
 def _show_day(day: int) -> str:
@@ -65,8 +67,11 @@ class Rows:
         self, batch: dict[str, np.ndarray], count: bool = True
     ) -> dict[str, np.ndarray]:
         """A batch less its rows with no return, price or size, which are not trading days."""
-        names = batch.keys() & {"ret", "level", "close", "market_cap"}
+        names = batch.keys() & {"ret", "adj_close", "close", "market_cap"}
         blank = np.logical_and.reduce([np.isnan(batch[name]) for name in names])
+        for name, usual in {"split_ratio": 1, "dividend": 0}.items():  # events outlast a halt
+            if name in batch:
+                blank &= ~(batch[name] > 0) | (batch[name] == usual)
         if count:
             self.blank += int(np.count_nonzero(batch["day"][blank]))
         return {name: column[~blank] for name, column in batch.items()} if blank.any() else batch
@@ -81,11 +86,24 @@ class Rows:
             values = batch[name] if name in batch else _filler(len(batch["day"]), dtype)
             buffer.extend(values.tobytes())
         self.count += len(batch["day"])
+        self.require_room()
+
+    def require_room(self) -> None:
+        """Refuse to go on once the rows cannot fit."""
         require_memory(self.count, sum(dtype == np.float64 for dtype, _ in self._buffers.values()))
 
     def origin(self, row: int = 0) -> Origin:
         """Where a row came from, by its position before sorting."""
         return self._origins[bisect_right(self._origins, row, key=lambda entry: entry[0]) - 1][1]
+
+    def _first_in_each_file(self, marked: np.ndarray) -> list[int]:
+        """The first of each file's `marked` rows, before sorting."""
+        ends = [start for start, _ in self._origins[1:]] + [len(marked)]
+        first: dict[str, int] = {}
+        for (start, origin), end in zip(self._origins, ends, strict=True):
+            if marked[start:end].any():
+                first.setdefault(origin.file, start + int(marked[start:end].argmax()))
+        return list(first.values())
 
     def describe(self, row: int) -> str:
         """A row's stock and date."""
@@ -105,9 +123,11 @@ class Rows:
         codes = self.columns["day"]
         self.dates = parse_dates(self.date_words.words, self.origin().date, date_order)
         unread = ~self.dates.dt.year.between(1800, 2200).to_numpy()[codes]
-        if unread.any():
-            row = int(unread.argmax())
-            raise bad_date(self.date_words.words[codes[row]].as_py(), self.origin(row).date)
+        faults = Faults()
+        for row in self._first_in_each_file(unread):
+            with faults.noting():
+                raise bad_date(self.date_words.words[codes[row]].as_py(), self.origin(row).date)
+        faults.raise_any()
         self.columns["day"] = day_numbers(self.dates)[codes]
 
     def _decode_ids(self) -> None:
@@ -155,33 +175,76 @@ class Rows:
         )
         repeats = np.flatnonzero((np.diff(stock[order]) == 0) & (np.diff(day[order]) == 0))
         if len(repeats):
-            self._refuse_conflicts(order[repeats], order[repeats + 1])
-            self.notes.append(
-                f"Rows that repeat another exactly were counted once: {len(repeats):,}."
-            )
-            order = np.delete(order, repeats)
+            order = np.delete(order, self._settle_repeats(order, repeats))
         for name in self.columns:
             self.columns[name] = self.columns[name][order]
 
-    def _refuse_conflicts(self, rows: np.ndarray, twins: np.ndarray) -> None:
-        sources = ("ret", "level")  # what returns come from is the most telling conflict
-        names = sorted(self.columns, key=lambda name: (name not in sources, name == "basis", name))
-        for name in names:
-            ours = self.columns[name][rows]
-            theirs = self.columns[name][twins]
-            differs = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
-            if differs.any():
-                i = differs.argmax()
-                origin = self.origin(rows[i])
-                other = self.origin(twins[i]).file
-                where = origin.value if name in sources else f"{origin.file}, column {name}"
-                elsewhere = f" (in {other})" if other != origin.file else ""
-                raise InputError(
-                    f"{where}: conflicting duplicate rows for {self.describe(rows[i])}, with "
-                    f"{ours[i]} and {theirs[i]}{elsewhere}. Keep one row per stock and day. If "
-                    "these are different stocks, name the column that tells them apart with "
-                    "--set columns=id:NAME."
-                )
+    def _settle_repeats(self, order: np.ndarray, repeats: np.ndarray) -> np.ndarray:
+        """The positions in `order` to drop, where each of `repeats` shares a day with the next."""
+        rows = order[repeats]
+        twins = order[repeats + 1]
+        differs = {
+            name: ~np.isclose(column[rows], column[twins], rtol=0, atol=0, equal_nan=True)
+            for name, column in self.columns.items()
+        }
+        conflicts = np.logical_or.reduce(list(differs.values()))
+        live = [i for i in np.flatnonzero(conflicts)[:100_000] if self._is_live(order, repeats[i])]
+        exact = np.count_nonzero(~conflicts)
+        conflicts[live] = False
+        marked = np.zeros(len(order), bool)
+        marked[rows[conflicts]] = True
+        faults = Faults()
+        for row in self._first_in_each_file(marked):
+            i = int((rows == row).argmax())
+            with faults.noting():
+                self._refuse_conflict(row, twins[i], [name for name in differs if differs[name][i]])
+        faults.raise_any()
+        if exact:
+            self.notes.append(f"Rows that repeat another exactly were counted once: {exact:,}.")
+        if live:
+            names = name_some(list(self.ids[self.columns["stock"][rows[live]]]))
+            self.notes.append(f"Where the last day has two quotes, the later counts: {names}.")
+            repeats[live] += order[repeats[live] - 1] > rows[live]  # the file has the newest first
+        return repeats
+
+    def _is_live(self, order: np.ndarray, at: int) -> bool:
+        """Whether two rows are a stock's last day, which one download has quoted twice."""
+        stock = self.columns["stock"]
+        row, twin = order[at : at + 2]
+        if at == 0 or (at + 2 < len(order) and stock[order[at + 2]] == stock[row]):
+            return False
+        before = order[at - 1]
+        prices = self.columns.get("close", self.columns.get("adj_close"))
+        return bool(
+            prices is not None
+            and abs(prices[twin] - prices[row]) < 0.25 * prices[row]
+            and stock[before] == stock[row]
+            and self.columns["day"][before] < self.columns["day"][row]
+            and self.origin(row).file == self.origin(twin).file
+        )
+
+    def _refuse_conflict(self, row: int, twin: int, names: list[str]) -> None:
+        sources = ("ret", "adj_close", "close")  # the most telling conflicts come first
+        name = next((name for name in sources if name in names), max(names))
+        origin = self.origin(row)
+        other = self.origin(twin).file
+        where = origin.value if name in sources else f"{origin.file}, column {name}"
+        elsewhere = f" (in {other})" if other != origin.file else ""
+        hint = f" ({name_some(origin.unused, 8)}?)" if origin.unused else ""
+        raise InputError(
+            f"{where}: conflicting duplicate rows for {self.describe(row)}, with "
+            f"{self.columns[name][row]} and {self.columns[name][twin]}{elsewhere}. Keep one row "
+            f"per stock and day. If another column{hint} tells a firm's issues apart, keep the "
+            "ordinary shares; if it names the stock, add --set columns=id:NAME."
+        )
+
+    def drop_stocks(self, unwanted: np.ndarray) -> None:
+        """Remove the stocks that are marked, by their position in `ids`."""
+        kept = ~unwanted[self.columns["stock"]]
+        for name in self.columns:
+            self.columns[name] = self.columns[name][kept]
+        self.columns["stock"] = (np.cumsum(~unwanted, dtype=np.int32) - 1)[self.columns["stock"]]
+        self.ids = self.ids[~unwanted]
 
     def search(self, stock: np.ndarray, day: np.ndarray) -> np.ndarray:
         """For each stock and day, how many of the sorted rows come before it or on it."""

@@ -34,8 +34,9 @@ from deepmom.lib.readers.columns import (
     repeated_column,
     squash,
 )
-from .layouts import is_wide
+from .source_files import Faults
 from .sources import Source, Table, open_tables, split_source
+from .wide import names_stocks
 from ..settings import Settings, load_settings
 
 # %% ../../../nbs/lib/readers/side_tables.ipynb #a5e49e4f
@@ -43,9 +44,9 @@ _LABELS = ("sector", "industry", "reason")  # text, even when they are written a
 _NO_DATE = ("", "-", ".", "NA", "NaT", "nan", "null", "None", "#N/A")
 
 
-def _read_dates(values: pa.Array, where: str, order: str | None) -> np.ndarray:
+def _read_dates(values: pa.Array, where: str, order: str | None, trading: bool) -> np.ndarray:
     words, positions = split_words(values)
-    dates = parse_dates(words, where, order)
+    dates = parse_dates(words, where, order, trading)
     unread = (dates.isna() & ~tidy_words(words).isin(_NO_DATE)).to_numpy()[positions]
     if unread.any():
         raise bad_date(words[positions[unread.argmax()]].as_py(), where)
@@ -92,15 +93,19 @@ def _read_frame(
     }
     fields = [at for at, name in names.items() if name not in keys and squash(name) not in _LABELS]
     numeric = [at for at in fields if looks_numeric(arrays[at])]
-    numbers = NumberReader(table.name).read(
+    numbers = NumberReader(table.name, in_percent=table.in_percent).read(
         [names[at] for at in numeric], [arrays[at] for at in numeric]
     )
-    columns = dict(zip(numeric, numbers, strict=True))
+    columns = {
+        at: np.where(np.isinf(values), np.nan, values)
+        for at, values in zip(numeric, numbers, strict=True)
+    }
     for at in names.keys() - set(numeric):
         if names[at] == "id":
             columns[at] = _read_text(arrays[at], is_id=True)
         elif names[at] in keys or (at in fields and _looks_dated(arrays[at])):
-            columns[at] = _read_dates(arrays[at], table.where(at), settings.date_order)
+            trading = names[at] == "date" and settings.date_order is None
+            columns[at] = _read_dates(arrays[at], table.where(at), settings.date_order, trading)
         else:
             columns[at] = _read_text(arrays[at], is_id=False)
     frame = pd.DataFrame({name: columns[at] for at, name in names.items()}).dropna(how="all")
@@ -169,14 +174,17 @@ def _finish(
 def _read_frames(
     source: Source, keys: Sequence[str], settings: Settings, optional: Sequence[str] = ()
 ) -> list[pd.DataFrame]:
-    return [
-        _read_frame(table, keys, settings, optional)
-        for table in open_tables(source, settings.columns)[0]
-    ]
+    faults = Faults()
+    frames = []
+    for table in open_tables(source, settings.columns, faults=faults)[0]:
+        with faults.noting():
+            frames.append(_read_frame(table, keys, settings, optional))
+    faults.raise_any()
+    return frames
 
 # %% ../../../nbs/lib/readers/side_tables.ipynb #106ba350
 def _read_keyed(table: Table, settings: Settings) -> pd.DataFrame:
-    if not (len(table.header) > 3 and is_wide(table.header, settings.columns, table.name)):
+    if not (len(table.header) > 3 and names_stocks(table, settings.columns)):
         frame = _read_frame(table, ["date", "id"], settings)
         return frame[["date", "id", *frame.select_dtypes("number")]]
     wide = _read_frame(table, ["date"], settings)

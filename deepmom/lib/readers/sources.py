@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -33,7 +34,15 @@ from deepmom.lib.readers.columns import (
     name_some,
     order_levels,
 )
-from .source_files import EXCEL, PARQUET, File, list_files, reading, text_file
+from deepmom.lib.readers.source_files import (
+    EXCEL,
+    PARQUET,
+    Faults,
+    File,
+    list_files,
+    reading,
+    text_file,
+)
 
 # %% ../../../nbs/lib/readers/sources.ipynb #5481e372
 Source: TypeAlias = str | Path | pd.DataFrame | Sequence[str | Path | pd.DataFrame]
@@ -50,6 +59,7 @@ class Table:
     rows: int  # exact for Parquet and frames, estimated for text
     stocks: list[str] | None = None  # each column's ticker, under yfinance's header
     attrs: Mapping[str, Any] = field(default_factory=dict)
+    in_percent: bool = False  # whether returns are wanted in percent, so that 2% is 2
 
     @property
     def is_saved(self) -> bool:
@@ -71,12 +81,18 @@ class Table:
     ) -> Iterator[dict[Any, Any]]:
         """Batches with Arrow arrays for the columns in `text`, and floats for `numbers`."""
         positions = sorted({*text.values(), *numbers.values()})
-        reader = NumberReader(self.name, missing)
+        reader = NumberReader(self.name, missing, self.in_percent)
         names = [self.header[position] for position in numbers.values()]
         with reading(self.name):
             for arrays in self.batches(positions):
                 at = dict(zip(positions, arrays, strict=True))
                 floats = reader.read(names, [at[position] for position in numbers.values()])
+                for name, values in zip(names, floats, strict=True):
+                    if np.isinf(values).any():
+                        raise InputError(
+                            f"{self.name}, column {name}: a value is infinite. "
+                            "Correct it or leave it blank."
+                        )
                 batch = {key: at[position] for key, position in text.items()}
                 yield batch | dict(zip(numbers, floats, strict=True))
 
@@ -156,6 +172,7 @@ def _text_batches(
         use_threads=False,
         block_size=_BLOCK_BYTES * (4 if width > 100 else 1),
         skip_rows=skip,
+        encoding=file.encoding,
         column_names=list(map(str, range(width))),
     )
     parse = pa.csv.ParseOptions(
@@ -197,7 +214,7 @@ def text_table(file: File, known: frozenset[str]) -> Table | None:
     surplus = header[len(row) :] + row[len(header) :]
     if not any(surplus):  # at most one of the two ends in a separator
         header = (header + [""] * len(row))[: len(row)]
-    sample = "".join(body).encode()
+    sample = "".join(body).encode(file.encoding, "replace")
     rows = file.size * len(body) // len(zlib.compress(sample) if file.compression else sample)
     batches = partial(_text_batches, file, heads[-1] + 1, separator, len(header))
     return Table(file.name, header, batches, rows, stocks)
@@ -245,23 +262,38 @@ def open_tables(
     source: Source,
     renames: Renames,
     opener: Callable[[File, frozenset[str]], Table | None] = open_table,
+    faults: Faults | None = None,
 ) -> tuple[list[Table], list[str]]:
-    """Every table in a source, and a note on the files that hold none."""
+    """Every table in a source, and notes on its files. Errors go to `faults`, if it is given."""
     known = known_names(renames)
+    found = faults or Faults()
     tables = []
     others = []
+    western = []
     for part in split_source(source):
         if isinstance(part, pd.DataFrame):
             tables.append(_frame_table(part, "The data frame", known))
             continue
         files, not_data = list_files(part)
-        opened = [(sheet.name, opener(sheet, known)) for file in files for sheet in _as_text(file)]
+        opened = []
+        for file in files:
+            with found.noting():
+                opened += [(sheet.name, opener(sheet, known)) for sheet in _as_text(file)]
+                is_text = file.suffix not in (*EXCEL, *PARQUET, ".dta")
+                if is_text and not file.encoding.startswith("utf"):
+                    western.append(file.name)
         if not any(table for _, table in opened):
+            found.raise_any()
             raise InputError(
                 f"{part} holds no table: it is empty, or has no line of column names with dated "
                 "rows below it. deepmom reads CSV, Parquet, Excel (.xlsx) and Stata files."
             )
         tables += [table for _, table in opened if table]
         others += not_data + [name for name, table in opened if not table]
-    note = f"Files that are empty or hold no table were passed over: {name_some(others)}."
-    return tables, [note] if others else []
+    if faults is None:
+        found.raise_any()
+    notes = {
+        "Files that are empty or hold no table were passed over": others,
+        "Text that is not Unicode was read as Western European": western,
+    }
+    return tables, [f"{what}: {name_some(names)}." for what, names in notes.items() if names]

@@ -19,7 +19,7 @@ from tqdm import tqdm
 from ..errors import InputError
 from ..files import atomic, write_text
 from ..machine import show_progress
-from .crsp import CIZ_CODES
+from .crsp import CIZ_CODES, CIZ_DELISTING
 from .source_files import UNFINISHED
 
 # %% ../../../nbs/lib/readers/wrds.ipynb #2c496abd
@@ -38,7 +38,10 @@ _FORMATS = {
         "dsf_v2",
         "dlycaldt",
         "dlyret dlyprc dlyopen dlyhigh dlylow dlyvol dlycap dlydelflg",
-        {"stksecurityinfohist": " ".join(["secinfostartdt", "secinfoenddt", *CIZ_CODES])},
+        {
+            "stksecurityinfohist": " ".join(["secinfostartdt", "secinfoenddt", *CIZ_CODES]),
+            "stkdelists": " ".join(CIZ_DELISTING),
+        },
     ),
     "legacy": _Format(
         "dsf",
@@ -47,11 +50,11 @@ _FORMATS = {
         {"dsenames": "namedt nameendt shrcd exchcd", "dsedelist": "dlstdt dlstcd dlret"},
     ),
 }
-_SPLIT_FACTOR = "dlycumfacpr"  # taken where the daily table has it
+_SPLIT_FACTORS = ("dlycumfacpr", "dlyfacprc")  # the first that the daily table has
 
 
 def _column_type(name: str) -> pa.DataType:
-    if name in (*CIZ_CODES, "dlydelflg"):
+    if name in (*CIZ_CODES, "dlydelflg", "delactiontype", "delreasontype"):
         return pa.string()
     return pa.date32() if name == "date" or name.endswith("dt") else pa.float64()
 
@@ -105,7 +108,8 @@ def _download(
     years |= {int(path.stem[-4:]) for path in stored}
     present = connection.execute(f"select * from crsp.{spec.daily} limit 0".encode()).description
     columns = [spec.date, *spec.columns.split()]
-    columns += [each.name for each in present or [] if each.name == _SPLIT_FACTOR]
+    offered = [each.name for each in present or []]
+    columns += [name for name in _SPLIT_FACTORS if name in offered][:1]
 
     write_text(folder / UNFINISHED, "Run the same deepmom fetch command again.\n")
     for table, names in spec.others.items():

@@ -99,6 +99,21 @@ def test_a_stock_that_trades_after_its_delisting_compounds_both():
     assert panel["eligible"].tolist() == [True, False]
 
 
+@pytest.mark.parametrize("is_export", [True, False])
+def test_ciz_assumes_a_missing_performance_delisting_return(exports, crsp_tables, is_export):
+    days = exports["ciz"].rename(columns=str.lower)
+    days.loc[(days["permno"] == 10005) & (days["dlydelflg"] == "Y"), "dlyret"] = np.nan
+    delistings = crsp_tables["stkdelists"]
+    panel = read_panel(days.merge(delistings, how="left") if is_export else [days, delistings])
+    pd.testing.assert_frame_equal(panel, crsp_tables["panel"])
+
+
+def test_the_daily_price_factor_is_cumulated():
+    days = {"permno": 1, "DlyCalDt": [20200102, 20200103, 20200106], "DlyRet": 0.0}
+    panel = read_panel(pd.DataFrame(days | {"DlyPrc": [80, 20, 20], "DlyFacPrc": [1, 4, 1]}))
+    assert (panel["close"] / panel["split_factor"]).tolist() == [80, 80, 80]
+
+
 def test_what_an_export_lacks_is_said(exports):
     notes = " ".join(
         read_panel(exports["legacy"][["PERMNO", "DATE", "RET", "EXCHCD"]]).attrs["notes"]

@@ -156,7 +156,7 @@ def saved(folder):
     return sorted(path.name for path in folder.glob("*") if path.is_file())
 
 
-def test_two_commands_give_prices_and_factors_that_end_together(server, tmp_path):
+def test_two_commands_give_prices_and_factors(server, tmp_path):
     (tmp_path / "tickers.txt").write_text("# mine\nibm, BRK.B\nNA\nIBM\n")
     assert download(server, "french").exit_code == 0
     result = download(server, "yahoo", "tickers.txt")
@@ -167,7 +167,7 @@ def test_two_commands_give_prices_and_factors_that_end_together(server, tmp_path
     factors = read_factors("data/raw/french")
     assert list(panel["id"].cat.categories) == ["BRK-B", "IBM", "NA"]
     assert panel["date"][:20].tolist() == list(DAYS[:20])
-    assert panel["date"].max() == factors.market.index[-1]
+    assert panel["date"].max() == DAYS[-1] > factors.market.index[-1]
     np.testing.assert_allclose(panel["ret"][1:20], ADJUSTED[1:20] / ADJUSTED[:19] - 1)
     assert list(factors.monthly) == ["Mkt-RF", "SMB", "HML", "RMW", "CMA", "Mom", "SMB3", "RF"]
     assert panel.attrs["source"] == "yahoo"
@@ -189,7 +189,7 @@ def test_a_bad_reply_never_replaces_a_factor_file(server, tmp_path, fault):
     assert (folder / name).read_bytes() == b"last month's"
 
 
-@pytest.mark.parametrize("fault", [*FAULTS.values(), UNKNOWN], ids=[*FAULTS, "unknown"])
+@pytest.mark.parametrize("fault", FAULTS.values(), ids=list(FAULTS))
 def test_a_failed_ticker_is_reported_and_a_rerun_fetches_only_it(server, tmp_path, fault):
     (tmp_path / "tickers.txt").write_text("BAD GOOD")
     server.faults["BAD"] = fault
@@ -203,6 +203,20 @@ def test_a_failed_ticker_is_reported_and_a_rerun_fetches_only_it(server, tmp_pat
     assert download(server, "yahoo", "tickers.txt").exit_code == 0
     assert not server.asked["GOOD"]
     assert len(read_panel("data/raw/yahoo")) == 60
+
+
+@pytest.mark.parametrize("quote", [UNKNOWN, (200, b'{"quoteResponse": {"result": []}}')])
+def test_a_ticker_that_is_gone_is_reported_at_once(server, tmp_path, monkeypatch, quote):
+    (tmp_path / "tickers.txt").write_text("GONE GOOD")
+    server.faults = {"GONE": UNKNOWN, "quote": quote}
+    waits = []
+    monkeypatch.setattr(downloads, "_PAUSES", (7,))
+    monkeypatch.setattr(downloads.time, "sleep", waits.append)
+    result = download(server, "yahoo", "tickers.txt")
+    assert (result.exit_code, waits) == (0, [])
+    assert "GONE is left out" in result.output
+    assert "later" not in result.output
+    assert saved(tmp_path / "data/raw/yahoo") == ["GOOD.parquet"]
 
 
 def test_a_rate_limit_is_waited_out(server, tmp_path, monkeypatch):

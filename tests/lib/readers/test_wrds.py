@@ -138,6 +138,7 @@ def test_a_dropped_connection_repeats_only_its_year(download, queries, crsp_tabl
     assert "Reconnecting" in download().output
     assert queries == [
         ("stksecurityinfohist", False),
+        ("stkdelists", False),
         ("dsf_v2", False),
         ("dsf_v2", True),
         ("dsf_v2", True),
