@@ -9,6 +9,7 @@ __all__ = ['ALIASES', 'Renames', 'UNNAMED', 'DATE', 'SEPARATORS', 'BLANK', 'squa
 # %% ../../../nbs/lib/readers/columns.ipynb #d224ab81
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from functools import cache
 from itertools import islice
 
@@ -66,7 +67,10 @@ def known_names(renames: Renames) -> frozenset[str]:
     unknown = sorted(renames.keys() - ALIASES.keys())
     if unknown:
         ours = unknown[0]
-        raise InputError(f"Setting columns: deepmom has no column {ours}. {suggest(ours, ALIASES)}")
+        fields = {alias: name for name in ALIASES for alias in ALIASES[name].split()}
+        near = get_close_matches(squash(ours), fields, n=1, cutoff=0.8)
+        hint = suggest(fields[near[0]] if near else ours, ALIASES)
+        raise InputError(f"Setting columns: deepmom has no column {ours}. {hint}")
     return frozenset([*" ".join(ALIASES.values()).split(), *map(squash, renames.values())]) - {""}
 
 # %% ../../../nbs/lib/readers/columns.ipynb #48df33f6

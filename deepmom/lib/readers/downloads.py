@@ -144,6 +144,7 @@ def _mirror_session(url: str) -> requests.Session:
     return session
 
 # %% ../../../nbs/lib/readers/downloads.ipynb #d41c6222
+_UNKNOWN_TICKER = "no timezone found|No data found|Data doesn't exist|404 Client Error|Error 404"
 _YAHOO_COLUMNS = ["Open", "High", "Low", "Close", "Adj Close", "Volume"]
 
 
@@ -197,8 +198,8 @@ def fetch_yahoo(
             )
         except yfinance.exceptions.YFRateLimitError as error:
             raise _RateLimited("Yahoo is limiting the rate of requests") from error
-        except yfinance.exceptions.YFTickerMissingError as error:
-            if re.search("no timezone found|No data found|Data doesn't exist", str(error)):
+        except (yfinance.exceptions.YFTickerMissingError, OSError) as error:
+            if re.search(_UNKNOWN_TICKER, str(error)):
                 raise _Gone("Yahoo does not know it; it may be delisted or renamed") from error
             raise
         table = _tidy_history(history, ticker, end)

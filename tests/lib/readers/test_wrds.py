@@ -91,6 +91,7 @@ def download(server, tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("PGPASSWORD", PASSWORD)
     monkeypatch.setattr(wrds, "_PAUSES", (0, 0))
+    monkeypatch.setattr(wrds, "show_progress", wrds.tqdm)  # a bar that shows at once
 
     def download(*options):
         address = f"--host 127.0.0.1 --port {server.port} --dbname postgres".split()
