@@ -210,13 +210,15 @@ def rebalance(
     """
     trader = Trader(data, rule, cost_bp, costs)
     grid = trader.grid
-    scores = _by_id("scores", scores)
-    held = _by_id("held", {} if held is None else held)
-    if not np.isfinite(held).all():
-        raise InputError(f"The holding {held.index[~np.isfinite(held)][0]} has no value. Give one.")
+    today = _by_id("scores", scores)
+    owned = _by_id("held", {} if held is None else held)
+    if not np.isfinite(owned).all():
+        raise InputError(
+            f"The holding {owned.index[~np.isfinite(owned)][0]} has no value. Give one."
+        )
     day = find_day(grid.calendar, date)
     points = grid.points(grid.calendar[day : day + 1])
-    values = scores.reindex(grid.ids[points.stock]).to_numpy()
+    values = today.reindex(grid.ids[points.stock]).to_numpy()
     points = points[np.isfinite(values)]
     values = values[np.isfinite(values)]
     if not len(points):
@@ -224,16 +226,16 @@ def rebalance(
             f"No stock with a score may be picked on {grid.calendar[day]:%Y-%m-%d}. "
             "Check that the scores' ids are those of the prices."
         )
-    before = held.reindex(grid.ids, fill_value=0.0).to_numpy()
+    before = owned.reindex(grid.ids, fill_value=0.0).to_numpy()
     weights, cost = trader.choose(points, values, before)
     after = pd.Series(weights, grid.ids[points.stock])
-    orders = pd.DataFrame({"held": held, "weight": after}).fillna(0).rename_axis("id")
+    orders = pd.DataFrame({"held": owned, "weight": after}).fillna(0).rename_axis("id")
     orders = orders[(orders != 0).any(axis=1)].sort_index()
-    orders.insert(0, "score", scores)
+    orders.insert(0, "score", today)
     orders["trade"] = orders["weight"] - orders["held"]
-    owned = History(grid, trader.latest_points(np.flatnonzero(before), day))
-    priced = owned.ids[np.isfinite(owned.trailing(_RECENT_DAYS)).any(axis=1)]
-    unpriced = held.index[held != 0].difference(priced)
+    history = History(grid, trader.latest_points(np.flatnonzero(before), day))
+    priced = history.ids[np.isfinite(history.trailing(_RECENT_DAYS)).any(axis=1)]
+    unpriced = owned.index[owned != 0].difference(priced)
     orders["cost"] = pd.Series(cost, grid.ids).drop(unpriced, errors="ignore")
     forecast = trader.forecast(points, values, weights)
     return Rebalance(grid.calendar[day], orders, forecast, list(unpriced))
