@@ -6,8 +6,8 @@
 __all__ = ['HORIZONS', 'MARKET_HORIZONS', 'STOCK_FEATURES', 'MARKET_FEATURES', 'FEATURES', 'NAMES', 'describe_feature',
            'momentum_12_1', 'market_history', 'score_market', 'extra_names', 'build_features', 'make_sample',
            'check_extra_inputs', 'build_sample', 'prepare_features', 'signals', 'load_splits', 'load_history',
-           'load_market', 'load_extra_names', 'load_sample', 'count_samples', 'sample_claim', 'sample_numbers',
-           'Momentum', 'study_momentum', 'momentum_numbers']
+           'load_market', 'add_reopenings', 'load_extra_names', 'load_sample', 'count_samples', 'sample_claim',
+           'sample_numbers', 'Momentum', 'study_momentum', 'momentum_numbers']
 
 # %% ../nbs/02_features.ipynb #7f4e9f0a
 from collections.abc import Iterable, Mapping
@@ -23,7 +23,7 @@ from .lib.exhibits.claims import Claim
 from .lib.exhibits.phrases import listing
 from .lib.lookahead import is_cut
 from .lib.market import market_returns, on_calendar
-from .lib.panel import Inputs, month_earned, month_ends, trading_days
+from .lib.panel import YEAR, Inputs, month_earned, month_ends, trading_days
 from .lib.portfolios import hold_portfolios
 from .lib.portfolios.sorts import assign_side
 from .lib.runs import Run
@@ -40,7 +40,7 @@ from .lib.settings import Settings, load_settings
 from .lib.signals import SignalFunction, compute_signal, latest_values
 from .lib.splits import PARTS, PUBLISHED_SPLITS, check_splits, choose_splits
 from .lib.statistics import bootstrap, correlation
-from .lib.windows import MARKET_MODEL, Grid
+from .lib.windows import MARKET_MODEL, Grid, Points
 
 # %% ../nbs/02_features.ipynb #16470df2
 HORIZONS = {"10d": 10, "15d": 15} | {f"{months}m": 21 * months for months in range(1, 13)}
@@ -63,6 +63,12 @@ NAMES = {
 }
 
 
+def _window_days(horizon: str, year: int) -> int:
+    """A horizon's trading days, in a market with so many a year."""
+    count = int(horizon[:-1])
+    return count if horizon.endswith("d") else round(count * year / 12)
+
+
 def describe_feature(feature: str, prose: bool = False) -> str:
     """A feature's name as a label, or for use inside a sentence. A user's own stays as it is."""
     if feature not in FEATURES:
@@ -77,19 +83,32 @@ def momentum_12_1(features: pd.DataFrame) -> pd.Series:
     return ((1 + features["mom_12m"]) / (1 + features["mom_1m"]) - 1).where(features["mom_1m"] > -1)
 
 # %% ../nbs/02_features.ipynb #35d732e0
-def market_history(market: pd.Series, formation_days: pd.DatetimeIndex) -> pd.DataFrame:
+def market_history(
+    market: pd.Series, formation_days: pd.DatetimeIndex, year: int = YEAR
+) -> pd.DataFrame:
     """The market's features at each month-end up to the last formation day."""
     own = month_ends(pd.DatetimeIndex(market.index))
     dates = own[~own.to_period("M").isin(formation_days.to_period("M"))].union(formation_days)
     dates = dates[(dates >= market.index[0]) & (dates <= formation_days.max())]
     ends = market.index.searchsorted(dates, side="right") - 1
     history = pd.DataFrame(np.nan, dates.rename("date"), MARKET_FEATURES)
-    for horizon, days in MARKET_HORIZONS.items():
+    for horizon in MARKET_HORIZONS:
+        days = _window_days(horizon, year)
         enough = ends + 1 >= 0.8 * days
         padded = np.pad(market.to_numpy(), (days - 1, 0), constant_values=np.nan)
         windows = sliding_window_view(padded, days)[ends[enough]]
         history.loc[enough, f"mkt_ret_{horizon}"] = np.nanprod(1 + windows, axis=1) - 1
         history.loc[enough, f"mkt_vol_{horizon}"] = np.nanstd(windows, axis=1, ddof=1)
+    return history
+
+
+def _market_history(grid: Grid, market: pd.Series, dates: pd.DatetimeIndex) -> pd.DataFrame:
+    """`market_history`, each formation day having the length of year that was known on it."""
+    history = market_history(market, dates, grid.year)
+    years = grid.days_a_year[grid.calendar.get_indexer(dates)]
+    for year in np.unique(years[years != grid.year]).tolist():
+        changed = history.index.intersection(dates[years == year])
+        history.loc[changed] = market_history(market, dates, year).loc[changed]
     return history
 
 # %% ../nbs/02_features.ipynb #60da00f6
@@ -126,6 +145,13 @@ def _look_up(table: pd.DataFrame, rows: pd.DataFrame, calendar: pd.DatetimeIndex
     return values.where(np.isfinite(values))
 
 
+def _stock_features(grid: Grid, points: Points, market: pd.Series) -> np.ndarray:
+    def compute(some: Points, year: int) -> np.ndarray:
+        return grid.market_model(some, market, [_window_days(name, year) for name in HORIZONS])
+
+    return grid.by_year(points, compute)
+
+
 def build_features(
     inputs: Inputs,
     universe_size: int = 500,
@@ -140,7 +166,7 @@ def build_features(
     grid = Grid(inputs.panel)
     market = market_returns(grid, inputs.market, inputs.index)
     dates = month_ends(grid.calendar)
-    history = market_history(market, dates)
+    history = _market_history(grid, market, dates)
     if earlier is not None:
         earlier = earlier[earlier.index < grid.calendar[0].replace(day=1)]
         history = pd.concat(
@@ -152,7 +178,7 @@ def build_features(
     scored = grid.calendar.isin(score_market(history).dropna().index)[points.day]
     points = points[scored]
     large = large[scored]
-    values = grid.market_model(points, on_calendar(market, grid.calendar), list(HORIZONS.values()))
+    values = _stock_features(grid, points, on_calendar(market, grid.calendar))
     eligible = ~np.isnan(values.sum(axis=1))
     points = points[eligible]
     values = values[eligible]
@@ -313,6 +339,16 @@ def load_market(run: Run) -> pd.Series:
     return run.read("data/market.parquet").set_index("date")["ret"]
 
 
+def add_reopenings(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows of `date` and `id`, with the columns by which portfolios bear the losses of halts.
+
+    They tell of later months, so they are for `hold_portfolios` and never for a model.
+    """
+    if not run.has("data/reopenings.parquet"):
+        return rows
+    return rows.join(run.read("data/reopenings.parquet").set_index(["date", "id"]), ["date", "id"])
+
+
 def load_extra_names(run: Run) -> list[str]:
     """The run's extra inputs, in the order in which its networks take them."""
     return run.read("data/extra_inputs.json") if run.has("data/extra_inputs.json") else []
@@ -370,6 +406,7 @@ def sample_numbers(
         "clip": f"{settings.clip:g}",
         "has_size": measure is not None,
         "size_measure": measure or "",
+        "size_is_volume": measure == "dollar volume",
         "published_splits": splits == PUBLISHED_SPLITS,
         "test_start": test[0].strftime("%B %Y"),
         "test_end": test[-1].strftime("%B %Y"),

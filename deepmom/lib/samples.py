@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['SAMPLES', 'SIZE_DAYS', 'Part', 'date_slices', 'size_measure', 'size_columns', 'measure_size', 'select_large',
-           'next_month_return', 'evaluated', 'zscore', 'Splits', 'Sample']
+           'next_month_return', 'evaluated', 'find_reopenings', 'zscore', 'Splits', 'Sample']
 
 # %% ../../nbs/lib/samples.ipynb #ec7ea2a9
 from dataclasses import dataclass
@@ -30,11 +30,16 @@ SAMPLES = ("large", "all")
 SIZE_DAYS = 63
 
 
-def size_measure(columns: pd.Index | list[str]) -> str | None:
-    """What stands for size in a panel with these columns."""
-    if "market_cap" in columns:
-        return "market capitalisation"
-    return "dollar volume" if "close" in columns and "volume" in columns else None
+def size_measure(panel: pd.DataFrame | pd.Index | list[str]) -> str | None:
+    """What stands for size in a panel. Given only its columns, it trusts them to hold values."""
+    name = None
+    if "market_cap" in panel:
+        name = "market capitalisation"
+    elif "close" in panel and "volume" in panel:
+        name = "dollar volume"
+    if name and isinstance(panel, pd.DataFrame):
+        return name if (panel[size_columns(panel.columns)[-1]] > 0).any() else None
+    return name
 
 
 def size_columns(columns: pd.Index | list[str]) -> tuple[str, ...]:
@@ -43,40 +48,45 @@ def size_columns(columns: pd.Index | list[str]) -> tuple[str, ...]:
 
 
 def measure_size(grid: Grid, points: Points) -> np.ndarray | None:
-    """Market cap, else mean dollar volume over the last 63 trading days, else `None`."""
-    if size_measure(grid.panel.columns) is None:
+    """Market cap, else median dollar volume over the last 63 trading days, else `None`."""
+    if size_measure(grid.panel) is None:
         return None
     if "market_cap" in grid.panel:
         return grid.panel["market_cap"].to_numpy(np.float64)[points.row]
-    return grid.trailing_mean(
-        points, (grid.panel["close"] * grid.panel["volume"]).to_numpy(np.float64), SIZE_DAYS
-    )
+    traded = (grid.panel["close"] * grid.panel["volume"]).to_numpy(np.float64)
+    return grid.trailing_median(points, traded, SIZE_DAYS)
 
 
 def select_large(grid: Grid, points: Points, count: int) -> np.ndarray:
     """Whether each point is among its day's `count` biggest. All are, if size is unknown."""
     size = measure_size(grid, points)
+    large = np.ones(len(points), bool)
     if size is None:
-        return np.ones(len(points), bool)
-    large = np.zeros(len(points), bool)
+        return large
     for day in date_slices(points.day):
-        large[day.start + np.argsort(-size[day], kind="stable")[:count]] = True
-    return large & ~np.isnan(size)
+        if (size[day] > 0).any():
+            known = ~np.isnan(size[day])
+            # Only the alphabet could rank stocks of size zero, so they count if all of them fit.
+            large[day] = known if known.sum() <= count else size[day] > 0
+            large[day.start + np.argsort(-size[day], kind="stable")[count:]] = False
+    return large
 
 # %% ../../nbs/lib/samples.ipynb #d9dce04e
+def _next_month_end(grid: Grid, delay: int = 0) -> np.ndarray:
+    """For each day, the position of the next month's last day plus `delay`, or -1."""
+    ends = month_ends(grid.calendar)
+    last_day = pd.Series(grid.calendar.get_indexer(ends) + delay, ends.to_period("M"))
+    last_day = last_day[last_day < len(grid.calendar)]
+    return last_day.reindex(month_earned(grid.calendar), fill_value=-1).to_numpy()
+
+
 def next_month_return(grid: Grid, points: Points, delay: int = 0) -> np.ndarray:
     """Each month-end point's return over the next month, traded `delay` trading days late.
 
     NaN if the stock has no return then, or the data ends inside that month.
     """
-    ends = month_ends(grid.calendar)
-    last_day = pd.Series(grid.calendar.get_indexer(ends) + delay, ends.to_period("M"))
-    until = (
-        last_day[last_day < len(grid.calendar)]
-        .reindex(month_earned(grid.calendar), fill_value=-1)
-        .to_numpy()
-    )
-    return grid.forward_return(points, until[points.day], after=points.day + delay)
+    until = _next_month_end(grid, delay)[points.day]
+    return grid.forward_return(points, until, after=points.day + delay)
 
 
 def evaluated(rows: pd.DataFrame) -> np.ndarray:
@@ -84,6 +94,19 @@ def evaluated(rows: pd.DataFrame) -> np.ndarray:
     sections = CrossSections(rows["date"].to_numpy())
     return sections.unpack(
         ~np.isnan(sections.pack(rows["next_return"].to_numpy(float))).all(1, keepdims=True)
+    )
+
+# %% ../../nbs/lib/samples.ipynb #c1b0718f
+def find_reopenings(grid: Grid) -> pd.DataFrame:
+    """The month-end picks that are halted a month later: `date`, `id`, and how the halt ends.
+
+    `reopens` is the day of the stock's next return, and `reopening_return` is that return.
+    """
+    points = grid.points(month_ends(grid.calendar))
+    halt = grid.find_halts(points.stock, _next_month_end(grid)[points.day])
+    return grid.frame(points[halt >= 0]).assign(
+        reopens=grid.calendar[grid.halts.reopens[halt[halt >= 0]]],
+        reopening_return=grid.halts.ret[halt[halt >= 0]],
     )
 
 # %% ../../nbs/lib/samples.ipynb #1e032fe4

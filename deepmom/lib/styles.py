@@ -17,7 +17,7 @@ import pandas as pd
 from .cross_sections import CrossSections
 from .errors import InputError
 from .market import market_returns, on_calendar
-from .panel import MONTH, YEAR, Inputs, day_numbers
+from .panel import Inputs, day_numbers
 from .samples import SIZE_DAYS
 from .windows import MARKET_MODEL, Grid, Points
 
@@ -139,26 +139,41 @@ class Facts:
         market = market_returns(self.grid, self.inputs.market, self.inputs.index)
         return on_calendar(market, self.grid.calendar)
 
-    def _market_model(self, statistic: str, grid: Grid, market: pd.Series, days: int) -> np.ndarray:
-        statistics = grid.market_model(self.points, market, [days])
-        return statistics[:, MARKET_MODEL.index(statistic)].copy()
+    def _market_model(
+        self, statistic: str, grid: Grid, market: pd.Series, months: int
+    ) -> np.ndarray:
+        def compute(points: Points, year: int) -> np.ndarray:
+            statistics = grid.market_model(points, market, [round(months * year / 12)])
+            return statistics[:, MARKET_MODEL.index(statistic)].copy()
+
+        return grid.by_year(self.points, compute)
 
     def past_return(self, days: int) -> np.ndarray:
         """The return compounded over the last `days` trading days."""
-        return self._market_model("mom", self.grid, self._market, days)
+        statistics = self.grid.market_model(self.points, self._market, [days])
+        return statistics[:, MARKET_MODEL.index("mom")].copy()
+
+    @cached_property
+    def year_return(self) -> np.ndarray:
+        """The return compounded over the past year."""
+        return self._market_model("mom", self.grid, self._market, 12)
 
     @cached_property
     def momentum(self) -> np.ndarray:
         """The past year's return, less its last month."""
-        return (1 + self.past_return(YEAR)) / _positive(1 + self.past_return(MONTH)) - 1
+        last_month = self._market_model("mom", self.grid, self._market, 1)
+        return (1 + self.year_return) / _positive(1 + last_month) - 1
 
     @cached_property
     def volatility(self) -> np.ndarray:
         """The annualised deviation of the past year's daily returns, which needs 80% of them."""
-        mean = self.grid.trailing_mean(self.points, self.grid.ret, YEAR)
-        square = self.grid.trailing_mean(self.points, self.grid.ret**2, YEAR)
-        deviation = np.sqrt(YEAR * np.maximum(square - mean**2, 0))
-        return np.where(np.isnan(self.past_return(YEAR)), np.nan, deviation)
+
+        def compute(points: Points, year: int) -> np.ndarray:
+            mean = self.grid.trailing_mean(points, self.grid.ret, year)
+            square = self.grid.trailing_mean(points, self.grid.ret**2, year)
+            return np.sqrt(year * np.maximum(square - mean**2, 0))
+
+        return np.where(np.isnan(self.year_return), np.nan, self.grid.by_year(self.points, compute))
 
     def beta(self) -> np.ndarray:
         """The slope of the past year's daily excess returns on the market's."""
@@ -168,13 +183,12 @@ class Facts:
             riskfree = on_calendar(self.inputs.riskfree, self.grid.calendar).fillna(0)
             excess.ret = self.grid.ret - riskfree.to_numpy()[self.grid.day]
             market = market - riskfree
-        return self._market_model("beta", excess, market, YEAR)
+        return self._market_model("beta", excess, market, 12)
 
     def dollar_volume(self) -> np.ndarray:
-        """Mean daily dollar volume over three months, which no split changes."""
-        return self.grid.trailing_mean(
-            self.points, self.column("close") * self.column("volume"), SIZE_DAYS
-        )
+        """Median daily dollar volume over three months, which no split changes."""
+        traded = self.column("close") * self.column("volume")
+        return self.grid.trailing_median(self.points, traded, SIZE_DAYS)
 
 # %% ../../nbs/lib/styles.ipynb #f2dee394
 def _per_cap(name: str) -> Callable[[Facts], np.ndarray]:
@@ -239,7 +253,7 @@ STYLES = {
         "Time-series momentum",
         "Momentum",
         1,
-        lambda f: f.past_return(YEAR) / _positive(f.volatility),
+        lambda f: f.year_return / _positive(f.volatility),
     ),
     "cross_sectional_momentum": Style(
         "Cross-sectional momentum", "Momentum", 1, lambda f: f.sections.score(f.momentum)

@@ -34,8 +34,8 @@ class Signal:
 
     @property
     def periods_a_year(self) -> int:
-        """12 or 252."""
-        return 12 if self.monthly else 252
+        """12, or the trading days in a year when the signal ends."""
+        return 12 if self.monthly else int(self.grid.days_a_year[self.points.day[-1]])
 
     @cached_property
     def sections(self) -> CrossSections:
@@ -73,7 +73,7 @@ def _place(
     """
     source = np.full(len(days), -1, np.int32)
     for i in range(len(stock)):
-        if stock[i] < 0 or day[i] < 0:
+        if stock[i] < 0 or day[i] < 0 or starts[stock[i]] == starts[stock[i] + 1]:
             continue
         first = starts[stock[i]]
         stop = starts[stock[i] + 1]
@@ -86,6 +86,20 @@ def _place(
             if source[row] < 0 or stamp[source[row]] < stamp[i]:
                 source[row] = i
     return source, -1
+
+
+def _match(
+    grid: Grid, points: Points, stock: np.ndarray, day: np.ndarray, stamp: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """`_place` for each point. Those without a return on their day are searched separately."""
+    by_row, repeated = _place(grid.starts, grid.day, stock, day, stamp)
+    source = by_row[points.row]
+    idle = np.flatnonzero(grid.day[points.row] != points.day)
+    if len(idle) and repeated < 0:
+        idle = idle[np.argsort(points.stock[idle], kind="stable")]
+        starts = np.searchsorted(points.stock[idle], np.arange(len(grid.starts)))
+        source[idle], repeated = _place(starts, points.day[idle], stock, day, stamp)
+    return source, repeated
 
 
 def _formation_days(
@@ -121,19 +135,18 @@ def place_signal(grid: Grid, table: pd.DataFrame, monthly: bool | None = None) -
     if monthly is None:
         monthly = is_monthly(pd.factorize(span.to_period("M"))[0][stamp], stock)
     day = _formation_days(grid.calendar, span, monthly)[stamp]
-    source, repeated = _place(
-        grid.starts, grid.day, grid.ids.get_indexer(ids.astype(str))[stock], day, stamp
+    points = grid.points(
+        grid.calendar[np.bincount(day + 1, minlength=len(grid.calendar) + 1)[1:] > 0]
+    )
+    source, repeated = _match(
+        grid, points, grid.ids.get_indexer(ids.astype(str))[stock], day, stamp
     )
     if repeated >= 0:
         row = table.iloc[repeated]
         raise InputError(
             f"The signal has two rows for {row['id']} on {row['date']:%Y-%m-%d}. Keep one of them."
         )
-    values = table["value"].to_numpy(np.float64, na_value=np.nan)
-    points = grid.points(
-        grid.calendar[np.bincount(day + 1, minlength=len(grid.calendar) + 1)[1:] > 0]
-    )
-    values = np.append(values, np.nan)[source[points.row]]
+    values = np.append(table["value"].to_numpy(np.float64, na_value=np.nan), np.nan)[source]
     usable = np.isfinite(values)
     if not usable.any():
         raise InputError(
@@ -192,13 +205,30 @@ def _mean_by_group(
     )
 
 
+def _add_reopenings(signal: Signal, returns: np.ndarray, horizon: int) -> np.ndarray:
+    """The returns over `horizon`, zero where missing, and on to the end of a halt."""
+    points = signal.points
+    grid = signal.grid
+    held = np.where(np.isnan(returns), 0, returns)
+    exposed = np.flatnonzero(np.isin(np.arange(len(grid.ids)), grid.halts.stock)[points.stock])
+    until = signal.later(horizon)[points.day[exposed]]
+    halt = grid.find_halts(points.stock[exposed], until)
+    halted = exposed[halt >= 0]
+    if len(halted):
+        keys = (points.day.astype(np.int64) << 32) + points.stock
+        wanted = (until[halt >= 0].astype(np.int64) << 32) + points.stock[halted]
+        sorted_again = keys.take(keys.searchsorted(wanted), mode="clip") == wanted
+        reopening = np.where(sorted_again, 0, grid.halts.ret[halt[halt >= 0]])
+        held[halted] += (1 + held[halted]) * reopening
+    return held
+
+
 def _group_returns(
-    signal: Signal, group: np.ndarray, groups: int, returns: np.ndarray
+    signal: Signal, group: np.ndarray, groups: int, returns: np.ndarray, horizon: int
 ) -> pd.DataFrame:
     """By date, each group's mean return. NaN if it is empty or the data ends too soon."""
-    missing = np.isnan(returns)
-    means = _mean_by_group(signal, group, groups, np.where(missing, 0, returns))
-    earned = np.flatnonzero(np.bincount(signal.points.day, ~missing))
+    means = _mean_by_group(signal, group, groups, _add_reopenings(signal, returns, horizon))
+    earned = np.flatnonzero(np.bincount(signal.points.day, ~np.isnan(returns)))
     means[~np.isin(signal.sections.dates, earned)] = np.nan
     return means
 
@@ -268,7 +298,7 @@ def evaluate_signal(
         returns = signal.forward_return(horizon)
         results[horizon] = Evaluation(
             information_coefficients(signal, returns),
-            _group_returns(signal, group, groups, returns),
+            _group_returns(signal, group, groups, returns, horizon),
             _group_turnover(signal, group, groups, horizon),
         )
     return results

@@ -14,15 +14,29 @@ from .holding import LONG, SHORT, Returns, hold
 from .performance import drawdown
 from .sorts import assign_side
 from ..statistics import annual_mean, sharpe_ratio, skewness, t_statistic
+from ..windows import Halts
 
 # %% ../../../nbs/lib/portfolios/portfolios.ipynb #b6fb8c81
+_REOPENING = ["reopens", "reopening_return"]
+
+
+def _halts(rows: pd.DataFrame, stock: np.ndarray, formed: np.ndarray, dates: pd.Index) -> Halts:
+    """The halts that held rows tell of, in monthly steps."""
+    months = month_earned(dates)
+    halts = rows.assign(stock=stock, start=formed + 1).dropna().sort_values(["stock", "start"])
+    halts = halts.drop_duplicates(["stock", "reopens"])
+    reopens = months.searchsorted(pd.DatetimeIndex(halts["reopens"]).to_period("M")) + 1
+    halts = halts.assign(reopens=reopens)[reopens <= len(months)]
+    return Halts(*(halts[name].to_numpy() for name in ("stock", "start", *_REOPENING)))
+
+
 def hold_portfolios(
     rows: pd.DataFrame, side: pd.Series, weight: pd.Series | None = None
 ) -> pd.DataFrame:
     """By month earned: `low`, `high`, `long_short`, `low_turnover` and `high_turnover`.
 
-    `rows` has `date`, `id` and `next_return`. Weights are equal unless given. A month with no
-    sides is NaN.
+    `rows` has `date`, `id` and `next_return`, and the columns of `find_reopenings` if stocks may
+    halt. Weights are equal unless given. A month with no sides is NaN.
     """
     dates = pd.Index(rows["date"][rows["next_return"].notna()].unique()).sort_values()
     signed = (side if weight is None else side * weight).reindex(rows.index).to_numpy(float)
@@ -35,9 +49,10 @@ def hold_portfolios(
     weights = signed / np.bincount(leg, abs(signed))[leg]
 
     next_return = rows["next_return"].to_numpy(float)[held]
-    returns = Returns.from_rows(stock, formed + 1, next_return, len(dates) + 1)
+    halts = _halts(rows.loc[held, _REOPENING], stock, formed, dates) if "reopens" in rows else None
+    returns = Returns.from_rows(stock, formed + 1, next_return, len(dates) + 1, halts)
     account = hold(returns, formed, stock, weights, steps=np.arange(len(dates)))
-    earned = account.earned[1:]
+    earned = (account.earned + account.reopened)[1:]
     turnover = np.where(np.isnan(earned), np.nan, account.traded[:-1] / 2)
     turnover[:1] = np.nan  # the first purchase replaces nothing
     columns = {

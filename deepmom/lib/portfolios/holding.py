@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
-from ..windows import Grid
+from ..windows import Grid, Halts
 
 # %% ../../../nbs/lib/portfolios/holding.ipynb #bd88e424
 @dataclass(frozen=True)
@@ -23,20 +23,27 @@ class Returns:
     step: np.ndarray
     ret: np.ndarray
     steps: int
+    halts: Halts  # in steps
 
     @classmethod
     def daily(cls, grid: Grid) -> "Returns":
         """A panel's returns, with a step for each trading day."""
-        return cls(grid.starts, grid.day, grid.ret, len(grid.calendar))
+        return cls(grid.starts, grid.day, grid.ret, len(grid.calendar), grid.halts)
 
     @classmethod
     def from_rows(
-        cls, stock: np.ndarray, step: np.ndarray, ret: np.ndarray, steps: int
+        cls,
+        stock: np.ndarray,
+        step: np.ndarray,
+        ret: np.ndarray,
+        steps: int,
+        halts: Halts | None = None,
     ) -> "Returns":
         """Returns given in any order, for stocks numbered from zero."""
         order = np.argsort(stock * steps + step)
         starts = np.append(0, np.bincount(stock).cumsum())
-        return cls(starts, step[order].astype(np.int32), ret[order], steps)
+        halts = halts or Halts(stock[:0], step[:0], step[:0], ret[:0])
+        return cls(starts, step[order].astype(np.int32), ret[order], steps, halts)
 
 # %% ../../../nbs/lib/portfolios/holding.ipynb #5d591556
 @njit(cache=True, error_model="numpy")
@@ -101,6 +108,31 @@ def _changes(before: np.ndarray, after: np.ndarray, totals: np.ndarray) -> np.nd
         totals[leg] += changes[leg].sum()
     return changes
 
+# %% ../../../nbs/lib/portfolios/holding.ipynb #fbf6f7cd
+class _Unsold:
+    """The weights that wait for each halt to end, legs by halts."""
+
+    def __init__(self, halts: Halts) -> None:
+        self.halts = halts
+        self.weights = np.zeros((2, len(halts.stock)))
+        self._order = np.argsort(halts.start, kind="stable")
+        self._starts = halts.start[self._order].astype(np.int64)
+        self._begun = 0
+        self._current = self._order[:0]
+
+    def record(self, now: int, before: np.ndarray, after: np.ndarray) -> None:
+        """Note what a trade at this close could not sell. A new purchase takes over what waits."""
+        begun = int(self._starts.searchsorted(now, "right"))
+        if begun == self._begun and not len(self._current):
+            return
+        current = np.append(self._current, self._order[self._begun : begun])
+        current = current[self.halts.reopens[current] > now]
+        stock = self.halts.stock[current]
+        waiting = self.weights[:, current] + before[:, stock] - after[:, stock]
+        self.weights[:, current] = np.maximum(waiting, 0)
+        self._begun = begun
+        self._current = current
+
 # %% ../../../nbs/lib/portfolios/holding.ipynb #15360053
 LONG, SHORT = range(2)
 
@@ -110,6 +142,7 @@ class Account:
 
     `earned`, `size` and `traded` have a row per step and a column per leg: the leg's return (NaN
     while it holds nothing), its size during the step, and its absolute weight changes at the close.
+    `reopened` has what halted holdings add to the leg's gain.
     """
 
     def __init__(self, returns: Returns, holding: int | None = None) -> None:
@@ -123,6 +156,20 @@ class Account:
         self._size = np.ones(2)
         self._layers: deque[tuple[int, np.ndarray, np.ndarray]] = deque()  # end, places, values
         self._layer_count = np.zeros(self._value.size, int)
+        self._unsold = _Unsold(returns.halts)
+
+    @property
+    def unsold(self) -> np.ndarray:
+        """The absolute weight that waited for each of the returns' halts to end, legs by halts."""
+        return self._unsold.weights
+
+    @property
+    def reopened(self) -> np.ndarray:
+        """By step and leg, weight times return of the unsold holdings that reopen in it."""
+        halts = self._unsold.halts
+        gains = np.zeros(self.earned.shape)
+        np.add.at(gains, halts.reopens, (self.unsold * halts.ret).T)
+        return gains
 
     @property
     def weights(self) -> np.ndarray:
@@ -149,7 +196,9 @@ class Account:
             self._size = book.sum(1)
         else:
             self._roll_layers(book, self._now + self._holding)
-        return _changes(before, _scale(self._value, self._size), self.traded[self._now])
+        after = _scale(self._value, self._size)
+        self._unsold.record(self._now, before, after)
+        return _changes(before, after, self.traded[self._now])
 
     def _roll_layers(self, book: np.ndarray, end: int) -> None:
         """Sell the layer that ends now, and open `book` as one that lasts until `end`."""

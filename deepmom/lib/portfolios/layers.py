@@ -24,7 +24,8 @@ def hold_layers(
     `holding` trading days later.
     """
     account = hold(Returns.daily(grid), points.day, points.stock, weights, holding)
-    daily = {"return": account.earned[:, LONG], "traded": account.traded[:, LONG]}
+    earned = account.earned + account.reopened
+    daily = {"return": earned[:, LONG], "traded": account.traded[:, LONG]}
     return pd.DataFrame(daily, grid.calendar)
 
 # %% ../../../nbs/lib/portfolios/layers.ipynb #56f95275

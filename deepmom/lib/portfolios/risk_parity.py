@@ -22,7 +22,7 @@ def estimate_risk(returns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # too small for BLAS, whose threads stall on a busy machine
     products = np.einsum("id,jd->ij", centred, centred)
     length = np.sqrt(products.diagonal())
-    varies = length > 1e-12
+    varies = (length > 1e-12) & (5 * (abs(returns) > 0).sum(1) >= days)
     volatility = length / np.sqrt(days - 1)
     if not varies.all():
         volatility[~varies] = np.median(volatility[varies]) if varies.any() else 1
