@@ -56,7 +56,7 @@ def naive_features(returns, market):
     row = {}
     for horizon, days in HORIZONS.items():
         y = returns[-days:].dropna()
-        if len(y) < 0.8 * days or np.isnan(returns.iloc[-1]):
+        if len(y) < 0.8 * days or returns[-5:].isna().all():
             return None
         fit, mom = sm.OLS(y, sm.add_constant(market[y.index].to_numpy())).fit(), (1 + y).prod() - 1
         values = (

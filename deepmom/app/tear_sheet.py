@@ -12,6 +12,7 @@ from html import escape
 import numpy as np
 import pandas as pd
 
+from ..lib.backtest import check_sort, hold_sort
 from ..lib.errors import InputError
 from ..lib.exhibits.tables import Formats, format_table
 from deepmom.lib.factor_tests import (
@@ -31,8 +32,8 @@ from deepmom.lib.factor_tests.pricing import (
     excess_returns,
 )
 from ..lib.panel import Inputs, month_ends
-from ..lib.portfolios import describe_long_short, sort_portfolios
-from ..lib.samples import select_large
+from ..lib.portfolios import describe_long_short
+from ..lib.samples import select_large, size_measure
 from ..lib.signals import SignalFunction, compute_signal
 from ..lib.styles import STYLES, Facts
 from ..lib.windows import Grid
@@ -43,22 +44,28 @@ LAGS = {"day": (1, 2, 3, 5, 10, 21), "month": (1, 2, 3, 6, 9, 12)}
 KINDS = {"pearson": "IC", "spearman": "Rank IC"}
 
 
+def _step(signal: Signal) -> int:
+    """The median number of the signal's periods from one of its dates to the next."""
+    periods = signal.dates.to_period("M").asi8 if signal.monthly else signal.sections.dates
+    return int(np.median(np.diff(periods))) if len(periods) > 1 else 1
+
+
 def _ic_table(
-    ics: dict[str, pd.DataFrame], periods_a_year: int, horizons: tuple[int, ...]
+    ics: dict[str, pd.DataFrame], steps_a_year: float, horizons: tuple[int, ...]
 ) -> pd.DataFrame:
     rows = {}
     for (label, ic), horizon in zip(ics.items(), horizons, strict=True):
-        summaries = {KINDS[kind]: summarise(ic[kind], periods_a_year, horizon) for kind in KINDS}
+        summaries = {KINDS[kind]: summarise(ic[kind], steps_a_year, horizon) for kind in KINDS}
         rows[label] = pd.concat(summaries)
     return pd.DataFrame(rows).T
 
 
-def _group_table(result: Evaluation, periods_a_year: int, horizon: int) -> pd.DataFrame:
+def _group_table(result: Evaluation, steps_a_year: float, horizon: int) -> pd.DataFrame:
     series = result.returns.rename(columns=str).assign(Spread=result.spread)
-    table = series.apply(summarise, args=(periods_a_year, horizon))
+    table = series.apply(summarise, args=(steps_a_year, horizon))
     return pd.DataFrame(
         {
-            "Return, % a year": 100 * periods_a_year / horizon * table.loc["Mean"],
+            "Return, % a year": 100 * steps_a_year / horizon * table.loc["Mean"],
             "t": table.loc["t"],
             "IR": table.loc["IR"],
             "New names, %": 100 * result.turnover.rename(columns=str).mean(),
@@ -70,13 +77,29 @@ def _group_table(result: Evaluation, periods_a_year: int, horizon: int) -> pd.Da
 
 
 def _at_month_ends(signal: Signal) -> Signal:
-    """A daily signal's last cross-section of each month, as a monthly signal."""
+    """A daily signal's last cross-section of each month, as a monthly signal.
+
+    A stock whose exchange is closed that day has the value of the day when it last traded.
+    """
     if signal.monthly:
         return signal
+    grid = signal.grid
     last = signal.dates[~signal.dates.to_period("M").duplicated(keep="last")]
-    keep = signal.grid.calendar.isin(last)[signal.points.day]
-    table = signal.grid.frame(signal.points[keep]).assign(value=signal.values[keep])
-    return place_signal(signal.grid, table, monthly=True)
+    keep = np.isin(signal.points.row, grid.points(last).row, kind="table")
+    table = grid.frame(signal.points[keep]).assign(value=signal.values[keep])
+    return place_signal(grid, table, monthly=True)
+
+
+def _every_month(signal: Signal) -> Signal:
+    """A monthly or rarer signal, with its values repeated in the months until its next step."""
+    table = signal.grid.frame(signal.points).assign(value=signal.values)
+    parts = [table]
+    for months in range(1, _step(signal)):
+        later = table.assign(date=table["date"] + pd.DateOffset(months=months))
+        parts.append(later[~later["date"].dt.to_period("M").isin(signal.dates.to_period("M"))])
+    table = pd.concat(parts)  # the nearest sort's values come first
+    repeated = table.assign(date=table["date"].dt.to_period("M")).duplicated(["date", "id"])
+    return place_signal(signal.grid, table[~repeated], monthly=True)
 
 
 def _apt_table(signal: Signal, groups: int, factors: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
@@ -98,17 +121,18 @@ def _signal_tables(
     signal: Signal, results: dict[int, Evaluation], period: str
 ) -> dict[str, pd.DataFrame]:
     """The tables `ic`, `decay` and `groups`, at the signal's own frequency."""
-    a_year = signal.periods_a_year
+    step = _step(signal)
+    a_year = signal.periods_a_year / step
     ics = {}
     groups = {}
     for horizon, result in results.items():
         label = f"{horizon} {period}" if horizon == 1 else f"{horizon} {period}s"
         ics[label] = result.ic
-        groups[label] = _group_table(result, a_year, horizon)
+        groups[label] = _group_table(result, a_year, horizon // step)
     by_lag = measure_decay(signal, LAGS[period])
     decay = {f"{period.title()} {lag}": ic for lag, ic in by_lag.items()}
     return {
-        "ic": _ic_table(ics, a_year, tuple(results)),
+        "ic": _ic_table(ics, a_year, tuple(horizon // step for horizon in results)),
         "decay": _ic_table(decay, a_year, (1,) * len(decay)),
         "groups": pd.concat(groups),
     }
@@ -124,11 +148,12 @@ def _monthly_tables(
     if (month_ends(grid.calendar) >= signal.dates[0]).sum() < 3:
         note = "The monthly portfolio, its alphas and the APT premia need a longer history."
         return portfolios, tables, [note]
-    try:  # each step needs a longer history than the one before
-        monthly = _at_month_ends(signal)
-        rows = grid.frame(monthly.points)
-        rows = rows.assign(value=monthly.values, next_return=monthly.forward_return(1))
-        portfolios = sort_portfolios(rows, "value", groups)
+    formed = _at_month_ends(signal)
+    if formed is not signal:
+        check_sort(formed, groups)
+    try:  # each part needs a longer history than the one before
+        portfolios = hold_sort(formed, groups)
+        monthly = _every_month(formed)
         with np.errstate(invalid="ignore", divide="ignore"):
             tables["portfolio"] = describe_long_short(portfolios).to_frame("Spread").T
         everyone = grid.points(monthly.dates)
@@ -159,6 +184,10 @@ def _describe(
     ]
     if inputs.panel.attrs.get("source") == "simulated":
         notes.insert(0, "SIMULATED DATA: no result here describes a real market.")
+    if _step(signal) > 1:
+        notes.append(
+            f"The signal comes every {_step(signal)} {period}s, and its groups are held that long."
+        )
     if given > count:
         notes.append(
             f"{given - count:,} of {given:,} rows were not used: no value, or the stock was not in "
@@ -185,6 +214,14 @@ def _describe(
         )
     return notes
 
+
+def _describe_universe(panel: pd.DataFrame, universe_size: int) -> str:
+    measure = size_measure(panel)
+    if measure is None:
+        return "The data says nothing of size, so universe_size leaves no stock out."
+    measure = "median dollar volume over 63 days" if measure == "dollar volume" else measure
+    return f"The universe is each day's {universe_size:,} biggest stocks by {measure}."
+
 # %% ../../nbs/app/tear_sheet.ipynb #b0df8497
 _IC_FORMATS: Formats = {"Mean": "{:.4f}", "Deviation": "{:.3f}"}
 _TITLES = {
@@ -192,7 +229,7 @@ _TITLES = {
     "decay": "Decay: against the return of one later period alone",
     "groups": "Groups, from the lowest values. "
     "New names were not in the group one holding period before.",
-    "portfolio": "The spread, rebalanced monthly. "
+    "portfolio": "The spread, rebalanced at month-ends. "
     "Returns are in %, and turnover in % of a leg a month.",
     "alphas": "Its alpha, in % a year, and its loadings",
     "apt": "APT premia in % a year: "
@@ -209,7 +246,12 @@ class TearSheet:
     notes: list[str]
     tables: dict[str, pd.DataFrame]  # ic, decay, groups, portfolio, alphas, apt
     evaluations: dict[int, Evaluation]  # by horizon: the series behind the first three
-    portfolios: pd.DataFrame  # the extreme groups, rebalanced monthly, by month earned
+    portfolios: pd.DataFrame  # the extreme groups, rebalanced at month-ends, by month earned
+
+    @property
+    def shortest(self) -> Evaluation:
+        """The record at the shortest horizon."""
+        return self.evaluations[min(self.evaluations)]
 
     def formatted(self) -> dict[str, pd.DataFrame]:
         """The tables that the data allowed, as text, by title."""
@@ -234,8 +276,11 @@ class TearSheet:
 # %% ../../nbs/app/tear_sheet.ipynb #6638a1d3
 def _keep_largest(signal: Signal, universe_size: int) -> Signal:
     everyone = signal.grid.points(signal.dates)
-    large = everyone.row[select_large(signal.grid, everyone, universe_size)]
-    keep = np.isin(signal.points.row, large)
+    large = everyone[select_large(signal.grid, everyone, universe_size)]
+    stocks = np.int64(len(signal.grid.ids))
+    keep = np.isin(
+        stocks * signal.points.day + signal.points.stock, stocks * large.day + large.stock
+    )
     return replace(signal, points=signal.points[keep], values=signal.values[keep])
 
 
@@ -253,7 +298,7 @@ def tear_sheet(
     Parameters
     ----------
     signal : DataFrame or function
-        A daily or monthly table of `date`, `id` and `value` (or `score`). Or a function of the
+        A table of `date`, `id` and `value` (or `score`), from daily to yearly. Or a function of the
         panel that returns such a table, or a value for each of the panel's rows.
     inputs : Inputs or DataFrame
         The result of `load` or `simulate`, or just its panel.
@@ -287,13 +332,19 @@ def tear_sheet(
         placed = _keep_largest(placed, universe_size)
 
     period = "month" if placed.monthly else "day"
-    results = evaluate_signal(placed, _HORIZONS[period], groups)
-    if results[1].ic["spearman"].count() < 2:
+    step = _step(placed)
+    horizons = _HORIZONS[period] if step == 1 else (step, 2 * step, 4 * step)
+    results = evaluate_signal(placed, horizons, groups)
+    if results[step].ic["spearman"].count() < 2:
         raise InputError(
             "There is nothing to test. The signal needs two dates on which it differs across three "
             f"or more stocks, and prices for the {period} after each."
         )
-    notes = _describe(placed, results[1], period, len(table), inputs)
+    check_sort(placed, groups)
+    notes = _describe(placed, results[step], period, len(table), inputs)
+    if universe_size is not None:
+        notes.append(_describe_universe(inputs.panel, universe_size))
+    notes += [*inputs.panel.attrs.get("notes", []), *inputs.notes]
     if callable(signal) and audit:
         notes.append("The function passed the look-ahead audit.")
     else:

@@ -37,9 +37,9 @@ def _new_page(title: str) -> Figure:
 
 
 def _plot_ics(sheet: TearSheet, history: Axes, decay: Axes) -> None:
-    ic = sheet.evaluations[1].ic["spearman"].dropna()
+    ic = sheet.shortest.ic["spearman"].dropna()
     monthly = ic.groupby(ic.index.to_period("M")).mean()
-    plot_series(history, monthly, color=GREY, linewidth=0.5, label="Month")
+    plot_series(history, monthly, color=GREY, linewidth=0.5, label="Each month with a sort")
     plot_series(history, monthly.rolling(12).mean(), color=BLUE, label="Last twelve")
     history.set(title="Rank IC through time", ylabel="Mean rank IC")
     history.legend(ncols=2)
@@ -92,7 +92,9 @@ def _draw_figures(sheet: TearSheet) -> Figure:
         "long_short": ("Spread", BLACK),
     }
     axes["E"].set(
-        title="Rebalanced monthly", ylabel="Log value of $1", visible=not sheet.portfolios.empty
+        title="Rebalanced at month-ends",
+        ylabel="Log value of $1",
+        visible=not sheet.portfolios.empty,
     )
     if not sheet.portfolios.empty:
         for leg, (label, colour) in legs.items():

@@ -143,7 +143,7 @@ def _mixed_weekends(panel: pd.DataFrame, calendar: pd.DatetimeIndex) -> np.ndarr
 
     Such a series has rows on two Fridays three weeks apart, and on none of those days in between.
     """
-    first_monday = day_numbers(calendar[:1])[0] - calendar[0].dayofweek
+    first_monday = day_numbers(calendar[:1])[0] - calendar[0].day_of_week
     week, weekday = np.divmod(day_numbers(panel["date"]) - first_monday, 7)
     calendar_week = (day_numbers(calendar) - first_monday) // 7
     stock = pd.factorize(panel["id"])[0]
@@ -151,7 +151,7 @@ def _mixed_weekends(panel: pd.DataFrame, calendar: pd.DatetimeIndex) -> np.ndarr
     def keys(rows: np.ndarray) -> np.ndarray:
         return np.sort((stock[rows] << 32) + week[rows])
 
-    open_fridays = calendar_week[calendar.dayofweek == _FRIDAY]
+    open_fridays = calendar_week[calendar.day_of_week == _FRIDAY]
     fridays = keys((weekday == _FRIDAY) & np.isin(week, open_fridays))
     friday_week = fridays & 0xFFFFFFFF
     settled = np.isin(fridays - 3, fridays) | (friday_week < 3)
@@ -161,7 +161,7 @@ def _mixed_weekends(panel: pd.DataFrame, calendar: pd.DatetimeIndex) -> np.ndarr
         skips = traded.searchsorted(fridays - 3) == traded.searchsorted(fridays, "right")
         weeks = np.unique(friday_week[settled & skips])
         lately = np.isin(calendar_week, [weeks, weeks + 1, weeks + 2])  # Friday may be a holiday
-        mixed |= (calendar.dayofweek == day) & lately
+        mixed |= (calendar.day_of_week == day) & lately
     return mixed
 
 
@@ -170,7 +170,7 @@ def trading_days(panel: pd.DataFrame) -> pd.DatetimeIndex:
     counts = rows_per_date(panel)
     usual = counts.rolling(21, min_periods=1).quantile(0.75)
     calendar = pd.DatetimeIndex(counts.index[counts >= usual / 5])
-    if "id" in panel and (calendar.dayofweek > _FRIDAY).any():
+    if "id" in panel and (calendar.day_of_week > _FRIDAY).any():
         return calendar[~_mixed_weekends(panel, calendar)]
     return calendar
 
@@ -180,7 +180,7 @@ WEEK_EVIDENCE = 126  # trading days
 
 def _open_weekdays(calendar: pd.DatetimeIndex) -> np.ndarray:
     """For each date, whether the market has lately opened on Mondays, on Tuesdays, and so on."""
-    weekdays = pd.DataFrame(np.eye(7)[calendar.dayofweek])
+    weekdays = pd.DataFrame(np.eye(7)[calendar.day_of_week])
     return weekdays.rolling(WEEK_EVIDENCE, min_periods=1).mean().to_numpy() > 1 / 9
 
 
@@ -197,12 +197,12 @@ def _is_holiday(day: pd.Timestamp, calendar: pd.DatetimeIndex, weekdays: np.ndar
         if day in dates and not dates.isin(calendar).any():
             return True
     past = pd.date_range(calendar[0], calendar[-1])
-    past = past[(past.month == day.month) & weekdays[past.dayofweek]]
+    past = past[(past.month == day.month) & weekdays[past.day_of_week]]
     same_date = past[past.day == day.day][-3:]
     if len(same_date) >= (1 if day.is_year_end else 2) and not same_date.isin(calendar).any():
         return True
-    mondays = past[(past.dayofweek == 0) & (past.days_in_month - past.day < 7)][-3:]
-    last_monday = day.dayofweek == 0 and day.days_in_month - day.day < 7
+    mondays = past[(past.day_of_week == 0) & (past.days_in_month - past.day < 7)][-3:]
+    last_monday = day.day_of_week == 0 and day.days_in_month - day.day < 7
     return last_monday and len(mondays) == 3 and not mondays.isin(calendar).any()
 
 
@@ -212,7 +212,9 @@ def _ends_month(calendar: pd.DatetimeIndex) -> bool:
     if weekdays.sum() < 5:  # too few dates to tell
         weekdays = np.arange(7) <= _FRIDAY
     rest = pd.date_range(calendar[-1], calendar[-1] + pd.offsets.MonthEnd(0))[1:]
-    return all(_is_holiday(day, calendar, weekdays) for day in rest[weekdays[rest.dayofweek]][::-1])
+    return all(
+        _is_holiday(day, calendar, weekdays) for day in rest[weekdays[rest.day_of_week]][::-1]
+    )
 
 
 def month_ends(calendar: pd.DatetimeIndex) -> pd.DatetimeIndex:

@@ -101,6 +101,9 @@ def _window(
     return mom, alpha, beta, ivol, fip
 
 # %% ../../nbs/lib/windows.ipynb #5931532b
+_EXCUSED = 4
+
+
 @njit(cache=True, parallel=True)
 def _market_model(
     starts: np.ndarray,
@@ -111,6 +114,7 @@ def _market_model(
     by_stock: np.ndarray,
     bounds: np.ndarray,
     windows: np.ndarray,
+    closures: np.ndarray,
     out: np.ndarray,
 ) -> None:
     for stock in prange(len(starts) - 1):
@@ -122,7 +126,9 @@ def _market_model(
         for point in by_stock[bounds[stock] : bounds[stock + 1]]:
             end = at[point] - day[first] + 1
             for w in range(len(windows)):
-                needed = (4 * windows[w] + 4) // 5  # 80% of the days, rounded up
+                closed = closures[at[point] + 1] - closures[max(at[point] + 1 - windows[w], 0)]
+                days = windows[w] - min(closed, _EXCUSED)
+                needed = (4 * days + 4) // 5  # 80% of the days, rounded up
                 statistics = _window(sums, max(end - windows[w], 0), end, needed)
                 for k, value in enumerate(statistics):
                     out[point, k * len(windows) + w] = value
@@ -393,6 +399,13 @@ class Grid:
         stock = self.stock[after].astype(np.int64)
         return Halts(stock, self.day[before] + 1, self.day[after], self.ret[after])
 
+    @cached_property
+    def _closures(self) -> np.ndarray:
+        """How many days before each lacked a twentieth of the recent stocks, and at least three."""
+        traded = pd.Series(np.bincount(self.day, ~np.isnan(self.ret), len(self.calendar)))
+        usual = traded.rolling(RECENT_DAYS + 1, min_periods=1).max()
+        return np.append(0, np.cumsum(usual - traded >= np.maximum(usual / 20, 3)))
+
     def find_halts(self, stock: np.ndarray, day: np.ndarray) -> np.ndarray:
         """The position in `halts` of the one that each stock is in on its day, or -1."""
         halts = self.halts
@@ -425,7 +438,7 @@ class Grid:
     def market_model(self, points: Points, market: pd.Series, windows: list[int]) -> np.ndarray:
         """Per point, the first of `MARKET_MODEL` for every window, then the second, and so on.
 
-        A window with under 80% of its days gives NaN.
+        A window with under 80% of its days, one exchange's holidays aside, gives NaN.
         """
         by_stock = np.argsort(points.stock, kind="stable")
         bounds = np.searchsorted(points.stock[by_stock], np.arange(len(self.starts)))
@@ -433,7 +446,16 @@ class Grid:
         daily = market.reindex(self.calendar).to_numpy(np.float64)
         lengths = np.array(windows)
         _market_model(
-            self.starts, self.day, self.ret, daily, points.day, by_stock, bounds, lengths, out
+            self.starts,
+            self.day,
+            self.ret,
+            daily,
+            points.day,
+            by_stock,
+            bounds,
+            lengths,
+            self._closures,
+            out,
         )
         return out
 

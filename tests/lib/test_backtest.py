@@ -13,7 +13,7 @@ from deepmom.lib.panel import Inputs, month_ends
 from deepmom.lib.portfolios import hold_portfolios, sort_portfolios
 from deepmom.lib.portfolios.rules import Quantiles, follow_rule
 from deepmom.lib.portfolios.trading import dollars_traded, net_of_costs
-from deepmom.lib.samples import next_month_return
+from deepmom.lib.samples import find_reopenings, next_month_return
 from deepmom.lib.windows import Grid
 
 HOLIDAYS = pd.to_datetime(["2020-01-01", "2020-02-17", "2020-04-10"])
@@ -24,7 +24,7 @@ seeds = st.integers(0, 10_000)
 
 
 def make_data(seed=0):
-    """Stocks with missing days, missing returns, delistings and a total loss."""
+    """Stocks with missing days, missing returns, halts, delistings and a total loss."""
     rng = np.random.default_rng(seed)
     stocks = []
     for number, stock in enumerate(sorted(IDS)):
@@ -32,6 +32,9 @@ def make_data(seed=0):
         ret = np.where(rng.random(len(days)) < 0.02, np.nan, rng.normal(0, 0.03, len(days)))
         ret[-1] = -1 if number == 0 else ret[-1]
         rows = pd.DataFrame({"date": days, "id": stock, "ret": ret})
+        if number in (6, 7):
+            rows = rows.drop(range(30 + 25 * (number - 6), 120))
+            days = rows["date"]
         stocks.append(rows[rng.random(len(days)) > 0.02])
     return Inputs(pd.concat(stocks, ignore_index=True).astype({"id": "category"}))
 
@@ -46,11 +49,18 @@ def data():
     return make_data()
 
 
+def may_be_picked(ret, day, stock):
+    recent = [ret[d, stock] for d in DAYS[day >= DAYS][-5:] if (d, stock) in ret]
+    return (day, stock) in ret or (bool(recent) and recent[-1] > -1)
+
+
 def naive_backtest(scores, data, groups, last_day):
     """A dictionary of positions for each leg, a day at a time."""
     ret = data.panel.dropna().set_index(["date", "id"])["ret"].to_dict()
     books = {day: rows.set_index("id")["score"] for day, rows in scores.groupby("date")}
     legs = {1: {}, -1: {}}
+    unsold = {1: {}, -1: {}}
+    reopened = {}
     growth = {}
     traded = {}
     pending = 0.0
@@ -60,20 +70,26 @@ def naive_backtest(scores, data, groups, last_day):
             traded[month] = traded.get(month, 0) + pending
             pending = 0.0
             for side, leg in legs.items():
+                for stock in [stock for stock in unsold[side] if (day, stock) in ret]:
+                    gain = side * unsold[side].pop(stock) * ret[day, stock]
+                    reopened[month] = reopened.get(month, 0) + gain
                 grown = {stock: w * (1 + ret.get((day, stock), 0)) for stock, w in leg.items()}
                 total = sum(grown.values())
                 growth[month, side] = growth.get((month, side), 1) * total
                 legs[side] = {stock: value / total for stock, value in grown.items()}
         if day in books:
-            rank = books[day][[(day, stock) in ret for stock in books[day].index]].rank()
+            rank = books[day][[may_be_picked(ret, day, s) for s in books[day].index]].rank()
             n = len(rank)
             picks = {1: rank[rank * groups > (groups - 1) * n], -1: rank[rank * groups <= n]}
             for side, picked in picks.items():
                 new = dict.fromkeys(picked.index, 1 / len(picked))
                 pending += sum(abs(new.get(s, 0) - legs[side].get(s, 0)) for s in IDS)
+                for s in [s for s in IDS if (day, s) not in ret]:
+                    owned = unsold[side].get(s, 0) + legs[side].get(s, 0)
+                    unsold[side][s] = max(owned - new.get(s, 0), 0)
                 legs[side] = new
     months = [month for month in traded if month < pd.Period("2020-11")]
-    rows = [[growth[month, 1] - growth[month, -1], traded[month]] for month in months]
+    rows = [[growth[m, 1] - growth[m, -1] + reopened.get(m, 0), traded[m]] for m in months]
     return pd.DataFrame(rows, pd.PeriodIndex(months, name="month"), ["gross", "traded"])
 
 
@@ -108,6 +124,7 @@ def test_monthly_scores_give_the_papers_long_short(data, seed, groups, levels):
     points = grid.points(ENDS)
     rows = grid.frame(points).assign(next_return=next_month_return(grid, points))
     rows["score"] = np.random.default_rng(seed).integers(levels, size=len(rows))
+    rows = rows.merge(find_reopenings(grid), "left")
     book = backtest(rows.sample(frac=1, random_state=seed), data, Quantiles(groups), 10)
     legs = sort_portfolios(rows, "score", groups)
     expected = np.c_[legs["long_short"], net_of_costs(legs, 10), dollars_traded(legs)]
@@ -122,6 +139,7 @@ def test_a_buffer_is_the_papers_buffer(data):
     points = grid.points(ENDS)
     rows = grid.frame(points).assign(next_return=next_month_return(grid, points))
     rows["score"] = np.random.default_rng(0).normal(size=len(rows))
+    rows = rows.merge(find_reopenings(grid), "left")
     rule = Quantiles(buffer=2)
     legs = hold_portfolios(rows, follow_rule(rows, "score", rule))
     returns = backtest(rows, data, rule).returns

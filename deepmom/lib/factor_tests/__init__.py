@@ -169,7 +169,7 @@ def information_coefficients(signal: Signal, returns: np.ndarray) -> pd.DataFram
     return pd.DataFrame({"pearson": pearson, "spearman": spearman}, signal.dates)
 
 
-def summarise(series: pd.Series, periods_a_year: int = 12, horizon: int = 1) -> pd.Series:
+def summarise(series: pd.Series, periods_a_year: float = 12, horizon: int = 1) -> pd.Series:
     """The mean, deviation, Newey-West t and IR of ICs or returns over `horizon` periods."""
     mean = series.mean()
     deviation = series.std()

@@ -52,10 +52,12 @@ def test_daily_results_match_pandas(panel, horizon, shape):
             atol=1e-12,
         )
     group = np.ceil(value.rank(axis=1).mul(5).div(value.count(axis=1), axis=0))
+    unsold = (ret.isna() & value.isna()).shift(-horizon, fill_value=False)
+    held = (1 + later.fillna(0)) * (1 + ret.bfill().shift(-horizon)[unsold].fillna(0)) - 1
     for number in range(1, 6):
         member = group == number
         np.testing.assert_allclose(
-            ours.returns[number][:-horizon], later.fillna(0)[member].mean(axis=1)[:-horizon]
+            ours.returns[number][:-horizon], held[member].mean(axis=1)[:-horizon]
         )
         new = (member & (group.shift(horizon) != number)).sum(axis=1) / member.sum(axis=1)
         np.testing.assert_allclose(ours.turnover[number][horizon:], new[horizon:])

@@ -47,6 +47,8 @@ def test_one_number_a_stock_equals_an_account_for_every_layer(seed, holding, eve
     weights = rng.uniform(0.1, 1, len(points))
 
     earned, accounts, expected = np.nan_to_num(grid.wide(grid.ret)), {}, []
+    trades = ~np.isnan(grid.wide(grid.ret))
+    unsold = np.zeros(6)
     for day in range(30):
         evening = sum(accounts.values(), np.zeros(6))
         accounts = {opened: value * (1 + earned[day]) for opened, value in accounts.items()}
@@ -54,8 +56,10 @@ def test_one_number_a_stock_equals_an_account_for_every_layer(seed, holding, eve
         accounts.pop(day - holding, None)
         accounts[day] = np.bincount(points.stock[points.day == day], weights[points.day == day], 6)
         after = sum(accounts.values())
-        traded = abs(after / (after.sum() or 1) - before / (before.sum() or 1)).sum()
-        expected.append([before.sum() / evening.sum() - 1 if evening.any() else np.nan, traded])
+        sold = before / (before.sum() or 1) - after / (after.sum() or 1)
+        gain = before.sum() / evening.sum() - 1 if evening.any() else np.nan
+        expected.append([gain + unsold @ earned[day], abs(sold).sum()])
+        unsold = np.where(trades[day], 0, np.maximum(unsold + sold, 0))
     np.testing.assert_allclose(hold_layers(grid, points, weights, holding), expected, atol=1e-12)
 
 
