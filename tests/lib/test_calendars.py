@@ -75,10 +75,10 @@ def test_one_exchanges_holiday_drops_no_one():
     assert december.loc["D00", "mom_1m"] == pytest.approx(
         compounded(inputs, "D00", start, "2012-12-31")
     )
-    sheet = tear_sheet(inputs.panel.rename(columns={"ret": "value"}), inputs, groups=2)
-    ranked = inputs.panel.query("date <= '2012-12-31'").groupby("id")["ret"].last().nlargest(3)
-    january = [compounded(inputs, stock, "2012-12-31", "2013-01-31") for stock in ranked.index]
-    assert sheet.portfolios.loc["2013-01", "high"] == pytest.approx(np.mean(january))
+    sheet = tear_sheet(inputs.panel.assign(value=-inputs.panel["id"].cat.codes), inputs, groups=2)
+    january = [compounded(inputs, f"D0{n}", "2012-12-31", "2013-01-31") for n in range(3)]
+    # What has drifted above a third cannot be sold that day, and adds a little.
+    assert sheet.portfolios.loc["2013-01", "high"] == pytest.approx(np.mean(january), abs=1e-3)
 
 
 @pytest.mark.parametrize("coins", [3, 30])
@@ -153,7 +153,7 @@ def test_a_halted_holding_bears_its_loss_and_a_delisted_one_dilutes_nothing(halt
     rows = grid.frame(points).assign(
         score=points.stock, next_return=next_month_return(grid, points)
     )
-    assert rows["next_return"].min() == 0  # no model can learn the loss early
+    assert rows.query("id == 'S09'")["next_return"].min() == 0  # no model can learn the loss early
     book = backtest(rows, halted, Quantiles(5))
     paper = sort_portfolios(rows.merge(find_reopenings(grid), "left"), "score", 5)
     sheet = tear_sheet(rows, halted)

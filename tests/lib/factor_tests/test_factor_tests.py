@@ -147,6 +147,8 @@ def test_bad_signals_are_refused(panel, change, message):
 
 @pytest.mark.parametrize("horizon", [1, 5])
 def test_group_returns_match_the_holding_engine(panel, horizon):
+    days = panel.groupby("id")["date"].transform(lambda dates: DAYS[: len(dates)])
+    panel = panel.assign(date=days)  # delistings but no halts, which end after the leg does
     grid = Grid(panel)
     signal = place_signal(grid, panel)
     ours = evaluate_signal(signal, [horizon], groups=3)[horizon].returns
