@@ -132,9 +132,8 @@ class CrspReader:
         for batch in table.read(text, numbers, _LETTERS):
             stock = self.rows.id_words.encode(batch["id"])
             if is_daily:
-                origin = Origin(
-                    table.name, *map(table.where, (text["date"], text["id"], numbers["ret"]))
-                )
+                date, name, value = map(table.where, (text["date"], text["id"], numbers["ret"]))
+                origin = Origin(table.name, date, name, value)
                 self._add_days(origin, stock, batch)
             else:
                 self._add_spells(stock, batch)

@@ -40,7 +40,7 @@ _CLEARLY = 10  # typical daily moves
 
 def _is_daily(values: np.ndarray) -> bool:
     marked = (values > 0) & (values != 1)
-    return 2 * np.count_nonzero(marked[1:] & marked[:-1]) <= np.count_nonzero(marked)
+    return bool(2 * np.count_nonzero(marked[1:] & marked[:-1]) <= np.count_nonzero(marked))
 
 
 def _readings(

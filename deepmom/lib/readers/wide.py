@@ -82,7 +82,7 @@ def split_labels(table: Table, date: int, renames: Renames) -> dict[int, tuple[s
             return {}
         labels[at] = pair
     stocks = {stock for stock, _ in labels.values()}
-    words = [stock for stock in stocks if not _TICKER.match(stock) or stock.istitle()]
+    words = [stock for stock in stocks if stock != stock.upper()]
     if any(squash(word) in _FIELD_WORDS for word in words) or len(words) == len(stocks) == 1:
         return {}
     return labels

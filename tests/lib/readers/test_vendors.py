@@ -73,15 +73,16 @@ def test_an_unknown_adjustment_is_refused_until_it_is_named():
     assert read(table, columns="ignore:bonus")["ret"].min() < -0.3
 
 
+@pytest.mark.parametrize("stocks", [["S0"], ["S0", "S1"]])
 @pytest.mark.parametrize("label", ["{stock}.{field}", "{field}_{stock}"])
-def test_names_that_hold_a_stock_and_a_field(label):
+def test_names_that_hold_a_stock_and_a_field(label, stocks):
     fields = {"Close": WIDE + 3, "Volume": WIDE * 0 + 1e5, "Adjusted": WIDE}
     columns = {
         label.format(stock=stock, field=field): table[stock]
         for field, table in fields.items()
-        for stock in ("S0", "S1")
+        for stock in stocks
     }
-    assert_returns(read(pd.DataFrame(columns)), WIDE[["S0", "S1"]])
+    assert_returns(read(pd.DataFrame(columns)), WIDE[stocks])
 
 
 def test_fields_never_become_stocks():
