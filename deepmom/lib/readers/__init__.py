@@ -6,6 +6,7 @@
 __all__ = ['read_panel']
 
 # %% ../../../nbs/lib/readers/readers.ipynb #2dda89c5
+import re
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -105,7 +106,10 @@ def _describe_basis(layout: Layout) -> str:
         values = "returns" if layout.basis == "ret" else "prices"
         return f"a table with a column of {values} per stock"
     labels = {"ret": "the return column", "adj_close": "the adjusted close", "close": "the close"}
-    return f"{labels[layout.basis]} ({layout.table.header[layout.value].strip()})"
+    name = layout.table.header[layout.value]
+    stock = next(iter(layout.stocks))
+    name = re.sub(rf"^{re.escape(stock)}[\W_]+|[\W_]+{re.escape(stock)}$", "", name)  # IBM.Close
+    return f"{labels[layout.basis]} ({name.strip()})"
 
 
 def _describe_layouts(layouts: list[Layout]) -> list[str]:
