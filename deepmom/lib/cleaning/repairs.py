@@ -8,7 +8,6 @@ __all__ = ['LARGE', 'HINDSIGHT', 'SPLIT_RATIOS', 'stock_starts', 'column', 'find
 # %% ../../../nbs/lib/cleaning/repairs.ipynb #54bd8fc5
 import numpy as np
 import pandas as pd
-from numba import njit
 
 # %% ../../../nbs/lib/cleaning/repairs.ipynb #6680fe1e
 LARGE = 1.9
@@ -17,7 +16,6 @@ _NEWS_VALUE = 2
 _BEYOND_NEWS = 20  # no volume bears out a gain by this factor
 
 
-@njit(cache=True)
 def _surge(volume: np.ndarray, row: int) -> float:
     """One stock's volume on a row over its trailing median; NaN if either is unknown."""
     if row >= len(volume):
@@ -65,7 +63,7 @@ HINDSIGHT = np.timedelta64(14, "D")
 def _find_undoing(dates: np.ndarray, ret: np.ndarray) -> int:
     """The position of the return that undoes the first of these, or 0."""
     count = dates.searchsorted(dates[0] + HINDSIGHT, side="right")
-    moves = np.log(np.maximum(1 + np.nan_to_num(ret[:count]), 1e-300))
+    moves = np.log(np.maximum(np.where(np.isnan(ret[:count]), 1, 1 + ret[:count]), 1e-300))
     tolerance = min(0.2 * abs(moves[0]), np.log(LARGE))
     undoes = (abs(moves + moves[0]) < tolerance) & (abs(moves.cumsum()) < tolerance)
     return int(undoes.argmax())
@@ -140,10 +138,13 @@ def find_repairs(panel: pd.DataFrame, moves: pd.DataFrame, confirmed: np.ndarray
     last_day = dates[starts[1:] - 1].max()
     arrays = (dates, column(panel, "ret"), column(panel, "volume"))
     repairs = []
-    for stock, suspects in moves[moves["suspect"]].groupby("stock")["surge"]:
-        first, last = starts[stock : stock + 2]
-        day, ret, volume = (values[first:last] for values in arrays)
-        surges = dict(zip(suspects.index - first, suspects, strict=True))
+    suspects = moves[moves["suspect"]]
+    rows = suspects.index.to_numpy()
+    surge = suspects["surge"].to_numpy()
+    for stock, lines in suspects.groupby("stock").indices.items():
+        first = starts[stock]
+        day, ret, volume = (values[first : starts[stock + 1]] for values in arrays)
+        surges = dict(zip(rows[lines] - first, surge[lines], strict=True))
         found = _repair_stock(day, ret, volume, surges, confirmed - first, last_day)
         repairs += [(first + row, kind, value) for row, kind, value in found]
     types = {"row": int, "repair": str, "repaired": float}
