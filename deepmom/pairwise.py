@@ -15,17 +15,17 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from .factor_mining import Numbers
-from .features import HORIZONS, STOCK_FEATURES, describe_feature
+from .features import STOCK_FEATURES, _stock_features, describe_feature
 from .lib.exhibits.phrases import format_number, with_interval
 from .lib.exhibits.plots import RED, new_figure, plot_series
 from .lib.machine import show_progress
 from .lib.market import market_returns, monthly_returns, monthly_riskfree, on_calendar
 from .lib.pairs import log_probabilities, pair_accuracy, pick_legs, rank_factors
 from .lib.pairs.legs import after_costs, equal_weights, hold_legs
-from .lib.pairs.pair_models import QUARTER, PairModel, fit_models, model_on
+from .lib.pairs.pair_models import PairModel, fit_models, model_on, training_days
 from .lib.pairs.record import HEADLINE_COST, OVERLAP, Record
 from .lib.pairs.universe import has_true_sizes, select_universe
-from .lib.panel import WHOLE_MARKETS, YEAR, Inputs
+from .lib.panel import WHOLE_MARKETS, Inputs
 from .lib.portfolios.layers import hold_layers, leg_by_month
 from .lib.portfolios.risk_parity import hrp_weights
 from .lib.samples import date_slices
@@ -50,7 +50,7 @@ def rank_universe(inputs: Inputs, grid: Grid, days: np.ndarray, settings: Settin
     """Every factor's rank within the universe of each of `days`."""
     points = select_universe(inputs, grid, days, settings)
     market = on_calendar(market_returns(grid, inputs.market), grid.calendar)
-    features = grid.market_model(points, market, list(HORIZONS.values()))
+    features = _stock_features(grid, points, market)
     complete = ~np.isnan(features.sum(axis=1))
     points = points[complete]
     tables = [
@@ -66,7 +66,7 @@ def rank_universe(inputs: Inputs, grid: Grid, days: np.ndarray, settings: Settin
     return Ranked(points, rank_factors(list(columns.values()), points.day), list(columns))
 
 # %% ../nbs/13_pairwise.ipynb #76cb9f8f
-_STRETCH_DAYS = 2 * YEAR
+_STRETCH_DAYS = 504
 _STRETCH_ROWS = 750_000
 
 
@@ -81,7 +81,8 @@ def _form_layers(
         legs = []
         best, worst = log_probabilities(model_on(models, stocks.day[0]).matrix(ranked.ranks[rows]))
         for sign, leg in zip((1, -1), pick_legs(best, worst, settings.pairwise_leg), strict=True):
-            weights = hrp_weights(grid.trailing(stocks[leg], grid.ret, YEAR), settings.risk_parity)
+            past_year = grid.trailing(stocks[leg], grid.ret, grid.year)
+            weights = hrp_weights(past_year, settings.risk_parity)
             legs.append([stocks.row[leg], stocks.day[leg], sign * weights, best[leg], worst[leg]])
         return np.hstack(legs)
 
@@ -115,10 +116,10 @@ def fit_pairwise(inputs: Inputs, settings: Settings) -> PairwiseFit:
     grid = Grid(inputs.panel)
     inputs = replace(inputs, market=market_returns(grid, inputs.market))
     days = len(grid.calendar)
-    quarters = rank_universe(inputs, grid, np.arange(0, days, QUARTER), settings)
-    until = quarters.points.day + YEAR
+    quarters = rank_universe(inputs, grid, training_days(days, grid.year), settings)
+    until = quarters.points.day + grid.year
     outcome = np.where(until < days, grid.forward_return(quarters.points, until), np.nan)
-    models = fit_models(quarters.ranks, outcome, quarters.points.day, days, settings)
+    models = fit_models(quarters.ranks, outcome, quarters.points.day, days, grid.year, settings)
 
     formed = np.arange(models[0].day if models else days, days, settings.pairwise_every)
     stretch = min(_STRETCH_DAYS, _STRETCH_ROWS // np.bincount(quarters.points.day).max(initial=1))
@@ -180,6 +181,7 @@ def design_numbers(fit: PairwiseFit, inputs: Inputs, settings: Settings) -> Numb
         "pairwise_fits": len(fit.models[0].fits),
         "pairwise_yearly": settings.refit_years == 1,
         "pairwise_refit_years": settings.refit_years,
+        "pairwise_year": fit.grid.year,
         "pairwise_daily": settings.pairwise_every == 1,
         "pairwise_every": settings.pairwise_every,
         "pairwise_leg": settings.pairwise_leg,
@@ -253,7 +255,8 @@ def gather_record(
 ) -> Record:
     """The yardsticks over the months of `parity`, from the daily `market` and the main study."""
     everyone = fit.quarters.points[fit.quarters.points.day >= fit.models[0].day]
-    universe = hold_layers(fit.grid, everyone, 1 / fit.universe_sizes[everyone.day].to_numpy())
+    shares = 1 / fit.universe_sizes[everyone.day].to_numpy()
+    universe = hold_layers(fit.grid, everyone, shares, fit.grid.year)
     deep = portfolios.query("sample == 'large' and groups == 10 and portfolio == 'long_short'")
     deep = deep["return"].set_axis(pd.PeriodIndex(deep["month"], freq="M"))
     riskfree = monthly_riskfree(inputs.factors, inputs.riskfree, parity.index)

@@ -10,6 +10,7 @@ from deepmom.lib.lookahead import compare, scramble, truncate
 from deepmom.lib.pairs.legs import hold_legs
 from deepmom.lib.pairs.record import Record, alpha_table, plot_record, returns_table
 from deepmom.lib.pairs.universe import select_universe
+from deepmom.lib.panel import Inputs
 from deepmom.lib.portfolios.layers import hold_layers
 from deepmom.lib.simulator import simulate_market
 from deepmom.lib.windows import Grid
@@ -222,3 +223,19 @@ def test_the_record_and_the_design_describe_the_fit(planted, fit, tiny):
     assert numbers["pairwise_smallest_leg"] == 15
     assert numbers["pairwise_scaled_share"] == "100.0%"
     assert set(pairwise.plot_universe(fit).axes[0].lines[1].get_ydata()) == {30}
+
+
+def test_a_seven_day_market_with_absent_stocks_keeps_its_own_year_and_days(tiny):
+    rng = np.random.default_rng(0)
+    days = pd.date_range("2010-01-01", "2016-06-30", unit="us")
+    ids = pd.Categorical(np.repeat([f"C{number:02}" for number in range(20)], len(days)))
+    panel = pd.DataFrame({"date": np.tile(days, 20), "id": ids})
+    panel["ret"] = rng.normal(0, 0.01, len(panel))
+    panel = panel[rng.random(len(panel)) > 0.1].reset_index(drop=True)
+    fit = fit_pairwise(Inputs(panel), tiny.replace(max_epochs=1, fits=1))
+    assert set(np.diff(np.unique(fit.quarters.points.day))) == {91, 92}
+    ended = fit.quarters.points.day + 365 < len(fit.grid.calendar)
+    assert np.isfinite(fit.outcome).tolist() == ended.tolist()
+    assert (fit.grid.day[fit.picked.row] < fit.picked.day).any()
+    assert set(np.diff(np.unique(fit.picked.day))) == {tiny.pairwise_every}
+    np.testing.assert_allclose(fit.weights["weight"].abs().groupby(fit.weights["date"]).sum(), 2)

@@ -34,14 +34,14 @@ def _principal_components(returns: np.ndarray, count: int) -> tuple[np.ndarray, 
 
 # %% ../../../nbs/lib/composites/components.ipynb #f83e89bb
 _COMPONENTS = 3
-_DAYS = 252
 
 
 def rolling_components(grid: Grid, points: Points) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each point's loadings over the past year, and by date the shares of variance explained."""
 
     def decompose(rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        return _principal_components(grid.trailing(points[rows], grid.ret, _DAYS), _COMPONENTS)
+        year = int(grid.days_a_year[points.day[rows.start]])
+        return _principal_components(grid.trailing(points[rows], grid.ret, year), _COMPONENTS)
 
     months = date_slices(points.day)
     found = map_threads(decompose, months, "Principal components")

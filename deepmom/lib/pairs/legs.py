@@ -37,7 +37,8 @@ def hold_legs(
     Given the `market`'s daily returns, also the long-short's `beta` as known before the month.
     """
     bought, sold = (
-        hold_layers(grid, picked[leg], abs(weights[leg])) for leg in (weights > 0, weights < 0)
+        hold_layers(grid, picked[leg], abs(weights[leg]), grid.year)
+        for leg in (weights > 0, weights < 0)
     )
     long = leg_by_month(bought)
     short = leg_by_month(sold)

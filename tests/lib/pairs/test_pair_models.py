@@ -11,8 +11,8 @@ def test_a_fit_sees_only_ended_years_and_its_schedule_ignores_the_end_of_the_dat
 ):
     dates = np.arange(0, 6000, 63)
     dates = dates[np.random.default_rng(seed).random(len(dates)) < 0.9]
-    folds = _plan_refits(dates, 6000, years)
-    cut = _plan_refits(dates[dates + 252 < days], days, years)
+    folds = _plan_refits(dates, 6000, 252, years)
+    cut = _plan_refits(dates[dates + 252 < days], days, 252, years)
     assert set(np.diff([fold.start for fold in folds])) == {252 * years}
     for fold in folds:
         assert dates[fold.training].max() + 252 <= dates[fold.validation].min()
@@ -27,8 +27,8 @@ def test_a_late_factor_changes_no_model_before_it_can_be_learnt(tiny):
     settings = tiny.replace(refit_years=1, fits=1)
     ranks[day < 8 * 63, 1] = 0
     outcome = ranks[:, 0] + rng.normal(size=len(day))
-    first, second = fit_models(ranks, outcome, day, 1500, settings)
-    (without,) = fit_models(ranks[:, [0, 2]], outcome, day, second.day, settings)
+    first, second = fit_models(ranks, outcome, day, 1500, 252, settings)
+    (without,) = fit_models(ranks[:, [0, 2]], outcome, day, second.day, 252, settings)
     assert (first.columns.tolist(), second.columns.tolist()) == ([0, 2], [0, 1, 2])
     for ours, theirs in zip(first.fits[0].weights, without.fits[0].weights, strict=True):
         np.testing.assert_array_equal(ours, theirs)
