@@ -137,3 +137,19 @@ def test_the_guard_sees_the_return_on_which_a_halted_stock_reopens(predictions):
     assert not results.keep_plausible(with_halt(predictions, -0.9))[1]
     with pytest.raises(InputError, match="19, held from 2007-07-31"):
         results.keep_plausible(with_halt(predictions, 999))
+
+
+def test_a_halted_stocks_loss_reaches_the_sorts_and_the_deciles(predictions):
+    riskfree = pd.Series(0.0, MONTHS)
+    lost, spared = (with_halt(predictions, change) for change in (-0.9, 0.0))
+    spreads = [
+        results.form_sorts(rows, riskfree)["large"][10]["long_short"] for rows in (lost, spared)
+    ]
+    tops = [
+        results.hold_deciles(rows.query("sample == 'large'"), riskfree)[10]
+        for rows in (lost, spared)
+    ]
+    for with_loss, without in (spreads, tops):
+        gap = with_loss - without
+        assert gap["2007-08"] == pytest.approx(-0.45, abs=0.01)  # half of the leg
+        assert not gap.drop(pd.Period("2007-08")).any()
