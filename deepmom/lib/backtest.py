@@ -10,7 +10,7 @@ import io
 from dataclasses import dataclass
 from functools import partial
 from html import escape
-from numbers import Real
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,14 +20,16 @@ from .cleaning.guard import check_plausible
 from .errors import InputError
 from .factor_tests import Signal, is_monthly, place_signal
 from .factor_tests.pricing import benchmark_factors, estimate_alphas
+from .machine import show_progress
 from .market import monthly_riskfree
-from .panel import Inputs, month_ends
+from .panel import Inputs, day_numbers, month_ends
 from .portfolios import describe_returns
+from .portfolios.costs import Costs
 from .portfolios.holding import LONG, SHORT, Account, Returns
 from .portfolios.performance import drawdown, log_value
-from .portfolios.rules import Formation, Quantiles, Rule
+from .portfolios.rebalancing import Trader, find_day
+from .portfolios.rules import Quantiles, Rule
 from .portfolios.sorts import assign_side
-from .portfolios.trading import BASIS_POINT
 from .samples import date_slices, select_large
 from .windows import Grid
 
@@ -127,42 +129,45 @@ def _last_day(signal: Signal) -> int:
     usual = int(np.median(np.diff(days))) if len(days) > 1 else signal.grid.month
     return min(int(days[-1]) + usual, len(calendar) - 1)
 
-# %% ../../nbs/lib/backtest.ipynb #b39bcf16
-def _ask_rule(rule: Rule, formation: Formation) -> np.ndarray:
-    """The rule's weights, checked."""
-    weights = np.asarray(rule.weights(formation), float)
-    if weights.shape != formation.scores.shape or not np.isfinite(weights).all():
-        raise InputError(
-            f"On {formation.date:%Y-%m-%d} the rule did not give a finite weight for each of the "
-            f"{len(formation.scores):,} stocks. Give 0 for a stock that is not held."
-        )
-    return weights
+# %% ../../nbs/lib/backtest.ipynb #2dea1743
+def _delay_scores(signal: Signal, delay: int) -> Signal:
+    """The scores `delay` trading days later."""
+    grid = signal.grid
+    in_time = signal.points.day < len(grid.calendar) - delay
+    if not in_time.any():
+        raise InputError(f"The prices end before a delay of {delay:,} days does. Shorten it.")
+    points = signal.points[in_time]
+    late = grid.calendar[points.day + delay]
+    return place_signal(
+        grid, grid.frame(points).assign(date=late, value=signal.values[in_time]), False
+    )
 
-
-def _trade(signal: Signal, rule: Rule, rates: np.ndarray) -> tuple[Account, np.ndarray, np.ndarray]:
-    """The account, each point's weight, and each day's cost at the stocks' `rates`."""
+# %% ../../nbs/lib/backtest.ipynb #f9c7a616
+def _trade(signal: Signal, trader: Trader, last: int) -> tuple[Account, np.ndarray, np.ndarray]:
+    """The account to day `last`, each point's weight, and the costs from each close to the next."""
+    calendar = signal.grid.calendar
     account = Account(Returns.daily(signal.grid))
     weights = np.zeros(len(signal.points))
-    costs = np.zeros(len(signal.grid.calendar))
-    for rows in date_slices(signal.points.day):
+    costs = np.zeros(len(calendar))
+    for rows in show_progress(date_slices(signal.points.day), "Books"):
         points = signal.points[rows]
         day = int(points.day[0])
         account.drift(day)
-        held = account.weights[points.stock]
-        formation = Formation(signal.values[rows], held, rates[points.stock], signal.grid, points)
-        weights[rows] = _ask_rule(rule, formation)
-        costs[day] = (account.trade(points.stock, weights[rows]) * rates).sum()
-    account.drift(_last_day(signal))
+        weights[rows], paid = trader.choose(points, signal.values[rows], account.weights)
+        costs[day] = paid.sum()
+        account.trade(points.stock, weights[rows])
+    account.drift(last)
+    costs[:-1] += trader.borrow * account.size[1:, SHORT] * np.diff(day_numbers(calendar)) / 365
     return account, weights, costs
 
 # %% ../../nbs/lib/backtest.ipynb #14bd3a71
-def _by_month(account: Account, costs: np.ndarray, signal: Signal) -> pd.DataFrame:
+def _by_month(account: Account, costs: np.ndarray, signal: Signal, last: int) -> pd.DataFrame:
     """In complete months: `gross`, `net`, `traded` and the mean sum of weights, `invested`.
 
     Each leg's own gain and trading are `high`, `low`, `high_traded` and `low_traded`.
     """
     calendar = signal.grid.calendar
-    days = np.arange(signal.points.day[0], _last_day(signal)) + 1
+    days = np.arange(signal.points.day[0], last) + 1
     month = calendar[days].to_period("M").rename("month")
     earned = pd.DataFrame(account.earned[days], month)
     growth = (1 + earned.fillna(0)).groupby("month").cumprod()
@@ -188,12 +193,12 @@ def _by_month(account: Account, costs: np.ndarray, signal: Signal) -> pd.DataFra
     return monthly[monthly.index.isin(month_ends(calendar).to_period("M"))]
 
 # %% ../../nbs/lib/backtest.ipynb #9d90d228
-def _check_holdings(signal: Signal, weights: np.ndarray) -> None:
+def _check_holdings(signal: Signal, weights: np.ndarray, last: int) -> None:
     """Refuse a book that bad prices made. `weights` has one for each of the signal's points."""
     grid = signal.grid
     held = signal.points[weights != 0]
     formed = signal.sections.dates
-    until = np.append(formed[1:], _last_day(signal))[formed.searchsorted(held.day)]
+    until = np.append(formed[1:], last)[formed.searchsorted(held.day)]
     halt = grid.find_halts(held.stock, until)
     until[halt >= 0] = grid.halts.reopens[halt[halt >= 0]]
     holdings = pd.DataFrame(
@@ -212,13 +217,15 @@ def check_sort(signal: Signal, groups: int) -> None:
     day = signal.points.day
     side = assign_side(pd.Series(signal.values), pd.Series(day), groups).to_numpy()
     leg = 3 * day + side + 1
-    _check_holdings(signal, side / np.bincount(leg)[leg])
+    _check_holdings(signal, side / np.bincount(leg)[leg], _last_day(signal))
 
 
 def hold_sort(signal: Signal, groups: int) -> pd.DataFrame:
     """The columns of `hold_portfolios`, for extreme groups that are held until the next sort."""
-    account, _, costs = _trade(signal, Quantiles(groups), np.zeros(len(signal.grid.ids)))
-    monthly = _by_month(account, costs, signal)
+    trader = Trader(Inputs(signal.grid.panel), Quantiles(groups), grid=signal.grid)
+    last = _last_day(signal)
+    account, _, costs = _trade(signal, trader, last)
+    monthly = _by_month(account, costs, signal, last)
     legs = monthly[["low", "high"]].assign(long_short=monthly["gross"])
     for leg in ("low", "high"):  # the first purchase replaces nothing
         legs[f"{leg}_turnover"] = monthly[f"{leg}_traded"].where(legs[leg].notna()).iloc[1:] / 2
@@ -254,8 +261,9 @@ class Book:
     returns: pd.DataFrame
     weights: pd.DataFrame
     notes: list[str]
-    _data: Inputs
-    _grid: Grid
+    _trader: Trader
+    _signal: Signal
+    _weights: np.ndarray  # of each of the signal's points
     _invested: pd.Series
 
     def summary(self) -> pd.DataFrame:
@@ -277,14 +285,41 @@ class Book:
         momentum. A book whose weights do not sum to zero pays the risk-free rate on their sum.
         Under twelve months, the estimates are NaN.
         """
+        data = self._trader.data
+        grid = self._trader.grid
         excess = self.returns["net"]
         if self._invested.abs().max() > 1e-9:
-            rate = monthly_riskfree(self._data.factors, self._data.riskfree, excess.index)
+            rate = monthly_riskfree(data.factors, data.riskfree, excess.index)
             excess = excess - self._invested * rate
-        points = self._grid.points(month_ends(self._grid.calendar))
-        large = points[select_large(self._grid, points, _BENCHMARK_STOCKS)]
-        table = estimate_alphas(excess, benchmark_factors(self._data, self._grid, large))
+        points = grid.points(month_ends(grid.calendar))
+        large = points[select_large(grid, points, _BENCHMARK_STOCKS)]
+        table = estimate_alphas(excess, benchmark_factors(data, grid, large))
         return table.rename_axis(columns="After costs")
+
+    def forecast(self) -> pd.DataFrame:
+        """By formation date, what the risk model expected of the book: `Optimised.forecast`.
+
+        The model is the rule's own, or for any other rule that of `Optimised()`.
+        """
+        signal = self._signal
+        forecasts = [
+            self._trader.forecast(signal.points[rows], signal.values[rows], self._weights[rows])
+            for rows in show_progress(date_slices(signal.points.day), "Forecasts")
+        ]
+        return pd.DataFrame(forecasts, signal.dates.rename("date")).fillna(0)
+
+    def holdings(self, date: pd.Timestamp | str) -> pd.Series:
+        """By id, the weights as they have drifted to the close of `date`, before any trade then."""
+        grid = self._trader.grid
+        day = find_day(grid.calendar, date)
+        points = self._signal.points
+        account = Account(Returns.daily(grid))
+        for rows in date_slices(points.day[points.day < day])[-1:]:
+            account.drift(int(points.day[rows.start]))
+            account.trade(points.stock[rows], self._weights[rows])
+        account.drift(day)
+        held = pd.Series(account.weights, grid.ids.rename("id"), name="held")
+        return held[held != 0]
 
     def plot(self) -> "Figure":
         """The log value of a dollar before and after costs, above the drawdown after costs."""
@@ -311,21 +346,17 @@ class Book:
         return f"<p>{notes}</p>{self.summary().to_html(float_format='{:.2f}'.format)}"
 
 # %% ../../nbs/lib/backtest.ipynb #819d20c2
-def _check_arguments(data: Inputs, rule: Rule, cost_bp: float) -> None:
-    if not isinstance(data, Inputs):
-        raise InputError(
-            f"The data is a {type(data).__name__}. Pass it through deepmom.load first, "
-            "and call backtest(scores, data)."
-        )
-    if isinstance(rule, type) or not isinstance(rule, Rule):
-        raise InputError(f"{rule!r} is not a rule. Give one such as Quantiles(groups=10).")
-    if not isinstance(cost_bp, Real) or not 0 <= cost_bp < np.inf:
-        raise InputError(
-            f"cost_bp is {cost_bp!r}. Give zero or more basis points, such as 10 for 0.1%."
-        )
+def _describe_trading(trader: Trader, delay: int) -> str:
+    """A sentence on the rule and its costs."""
+    flat = f"{trader.cost_bp:g} basis points on each dollar traded"
+    paying = flat if trader.costs is None else f"{trader.costs!r}, with {flat} as the flat rate"
+    late = f", {delay} trading day{'s' * (delay > 1)} late" if delay else ""
+    return f"{trader.rule!r}{late}, paying {paying}."
 
 
-def _describe(signal: Signal, given: int, gross: pd.Series, account: Account) -> list[str]:
+def _describe(
+    signal: Signal, given: int, gross: pd.Series, account: Account, last: int
+) -> list[str]:
     """Sentences on the books, and on the scores and months that were left out."""
     dates = signal.dates
     notes = [
@@ -337,7 +368,7 @@ def _describe(signal: Signal, given: int, gross: pd.Series, account: Account) ->
             f"{given - len(signal.values):,} of {given:,} scores were not used: not finite, "
             "replaced by a later one, or for a stock that could not be picked that day."
         )
-    unsold = (account.unsold.any(0) & (signal.grid.halts.reopens <= _last_day(signal))).sum()
+    unsold = (account.unsold.any(0) & (signal.grid.halts.reopens <= last)).sum()
     if unsold:
         notes.append(
             f"Sales that waited for a stock to trade again, and bore its return: {unsold:,}."
@@ -352,6 +383,8 @@ def backtest(
     data: Inputs,
     rule: Rule = Quantiles(),  # noqa: B008 (it is frozen)
     cost_bp: float = 0,
+    costs: Costs | None = None,
+    delay: int = 0,
 ) -> Book:
     """Backtest of a score table: each date's book is held, drifting, until the next.
 
@@ -369,12 +402,17 @@ def backtest(
         How scores become weights. The default is the equal-weighted decile long-short.
     cost_bp : float, default 0
         The cost of each dollar bought or sold, in basis points. The first purchase pays it too.
+    costs : Costs, optional
+        Spreads by stock, impact and a borrowing fee. A known spread replaces `cost_bp`.
+    delay : int, default 0
+        The trading days by which every book is bought late.
 
     Returns
     -------
     Book
-        Its `returns` by month and `weights`, with `summary()`, `alpha()` and `plot()`. A month
-        that the data ends inside is left out. The first and last may be held only in part.
+        Its `returns` by month and `weights`, with `summary()`, `alpha()`, `plot()`, `forecast()`
+        and `holdings(date)`. A month that the data ends inside is left out. The first and last
+        may be held only in part.
         A holding that is halted is sold when it reopens. A result that only bad prices could
         give raises `InputError`, which names the holdings.
 
@@ -383,11 +421,17 @@ def backtest(
     >>> book = dm.backtest(scores, data, dm.Quantiles(groups=5), cost_bp=10)
     >>> book.summary()
     """
-    _check_arguments(data, rule, cost_bp)
-    grid = Grid(data.panel)
+    if not isinstance(delay, Integral) or delay < 0:
+        raise InputError(f"delay is {delay!r}. Give a whole number of trading days, from 0 up.")
+    trader = Trader(data, rule, cost_bp, costs)
+    grid = trader.grid
     signal = _place_scores(grid, _check_scores(scores))
-    account, weights, costs = _trade(signal, rule, np.full(len(grid.ids), cost_bp * BASIS_POINT))
-    monthly = _by_month(account, costs, signal)
+    last = _last_day(signal)
+    if delay:
+        signal = _delay_scores(signal, delay)
+        last = min(max(last, int(signal.points.day[-1]) + 1), len(grid.calendar) - 1)
+    account, weights, paid = _trade(signal, trader, last)
+    monthly = _by_month(account, paid, signal, last)
     if monthly.empty:
         raise InputError(
             f"The first book is formed on {signal.dates[0]:%Y-%m-%d} and the prices end on "
@@ -395,14 +439,14 @@ def backtest(
         )
     if monthly["gross"].isna().all():
         raise InputError(
-            f"{rule!r} held nothing in any complete month. "
-            "Check that each date has scores for several stocks, and that they differ."
+            f"{rule!r} held nothing in any complete month. Check that each date has scores for "
+            "several stocks, that they differ, and that costs leave something worth trading."
         )
-    _check_holdings(signal, weights)
+    _check_holdings(signal, weights, last)
     held = weights != 0
     notes = [
-        f"{rule!r}, paying {cost_bp:g} basis points on each dollar traded.",
-        *_describe(signal, len(scores), monthly["gross"], account),
+        _describe_trading(trader, delay),
+        *_describe(signal, len(scores), monthly["gross"], account, last),
     ]
     if data.panel.attrs.get("source") == "simulated":
         notes.append("The data is simulated: no result here describes a real market.")
@@ -410,7 +454,8 @@ def backtest(
         monthly[["gross", "net", "traded"]],
         grid.frame(signal.points[held]).assign(weight=weights[held]),
         notes,
-        data,
-        grid,
+        trader,
+        signal,
+        weights,
         monthly["invested"],
     )
