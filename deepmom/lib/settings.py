@@ -92,7 +92,6 @@ class Settings(BaseModel):
     train_start: Month | None
     train_end: Month | None
     validation_end: Month | None
-    holdout_start: Month | None
     universe_size: Annotated[int, Field(ge=10)]
     clip: PositiveFloat
     seed: Annotated[NonNegativeInt, Field(lt=2**31)]
@@ -104,12 +103,6 @@ class Settings(BaseModel):
     patience: PositiveInt
     candidates: PositiveInt
     ensemble_steps: PositiveInt
-
-    weighting: Literal["equal", "size", "inverse_volatility"]
-    breakpoints: Literal["all", "nyse"]
-    microcap_percentile: Annotated[float, Field(ge=0, lt=100)]
-    cost_bp: Annotated[float, Field(ge=0, le=1000)]
-    portfolio_fits: PositiveInt
 
     simulated_stocks: Annotated[int, Field(ge=10)]
     simulated_years: PositiveInt
@@ -140,8 +133,6 @@ class Settings(BaseModel):
         months = [month for month in splits if month]
         if months != sorted(set(months)):
             raise ValueError("train_start, train_end and validation_end must come in that order")
-        if self.holdout_start and months and self.holdout_start <= months[-1]:
-            raise ValueError("holdout_start must come after the training and validation months")
         return self
 
     @property
