@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from .baselines import Retraining, plan_retraining, retrain
+from .baselines import plan_retraining, retrain_candidates
 from .ensemble import Candidates, Study, fit_study, predict, select_ensemble
 from .features import make_sample
 from .lib.cleaning.guard import check_plausible
@@ -23,6 +23,7 @@ from .lib.panel import Inputs, month_earned
 from .lib.portfolios import sort_portfolios
 from .lib.portfolios.sorts import assign_side
 from .lib.samples import Part, Sample, Splits, measure_size, select_large
+from .lib.search.retraining import Retraining
 from .lib.search.trial_log import Trial
 from .lib.settings import Settings
 from .lib.splits import FEWEST_STOCKS
@@ -125,7 +126,7 @@ def _vary_designs(study: Study, samples: dict[int, Sample], settings: Settings) 
         for seed, design in enumerate(designs.values(), _FIRST_SEED + 1)
     }
     smaller = settings.replace(fits=min(settings.fits, settings.design_trials))
-    trained = retrain(study.search, plans, smaller, "Other designs")
+    trained = retrain_candidates(study.search, plans, smaller, "Other designs")
     return {
         label: _select(candidates, *design, settings.ensemble_steps)
         for (label, design), candidates in zip(designs.items(), trained.values(), strict=True)
@@ -181,7 +182,7 @@ _Numbers = dict[str, str | int]
 def _train_again(study: Study, settings: Settings) -> Candidates:
     """Every candidate, trained in full with new seeds."""
     plans = {_FIRST_SEED: plan_retraining(study, study.search.candidates)}
-    return retrain(study.search, plans, settings, "New seeds")[_FIRST_SEED]
+    return retrain_candidates(study.search, plans, settings, "New seeds")[_FIRST_SEED]
 
 
 def _compare_objectives(trials: pd.DataFrame, again: dict[int, float]) -> pd.DataFrame:

@@ -221,7 +221,6 @@ def judge_test_loss(
         "test_base_rate_loss": f"{base_losses.mean():.5f}",
         "test_loss_gain": with_interval(edge, "{:.2%}"),
         "beats_base_rate_sign": edge.sign,
-        "beats_coin_sign": edge.sign,
     }
 
 # %% ../nbs/04_ensemble.ipynb #6371de6c

@@ -167,12 +167,13 @@ def signals(inputs: Inputs, settings: Settings) -> dict[str, pd.DataFrame]:
 # %% ../nbs/10_one_month.ipynb #10570243
 _SIMPLE = SIGNALS + _COMBINATIONS
 _RIVALS = {"ret": "ret", "smax": "smax", "combination": _COMBINATION}  # of the network
+_NOT_SIGNALS = ["date", "id", "next_return", "reopens", "reopening_return"]
 
 
 def _quintile_spreads(rows: pd.DataFrame) -> pd.DataFrame:
     """By month earned, every signal's top quintile less its bottom quintile."""
     rows = rows.astype({"id": "category"})
-    names = rows.columns.drop(["date", "id", "next_return"])
+    names = rows.columns.difference(_NOT_SIGNALS, sort=False)
     spreads = map_threads(
         lambda name: sort_portfolios(rows, name, 5)["long_short"], list(names), "Sorting"
     )

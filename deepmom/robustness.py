@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from .baselines import members_of, plan_retraining, retrain
+from .baselines import members_of, plan_retraining, retrain_candidates
 from .ensemble import Study, fit_study, predict
 from .features import build_features, make_sample
 from .lib.cleaning import as_delivered
@@ -28,9 +28,9 @@ from deepmom.lib.portfolios import (
 from .lib.portfolios.rules import Quantiles, follow_rule
 from .lib.portfolios.sorts import assign_side
 from .lib.portfolios.trading import break_even_cost, is_member, net_of_costs
-from .lib.samples import evaluated, measure_size, next_month_return
+from .lib.samples import evaluated, find_reopenings, measure_size, next_month_return
 from .lib.settings import Settings
-from .lib.statistics import CRITICAL, bootstrap, sharpe_ratio, significant_sign
+from .lib.statistics import bootstrap, sharpe_ratio, significant_sign
 from .lib.windows import Grid
 
 # %% ../nbs/08_robustness.ipynb #2e300972
@@ -53,7 +53,9 @@ def predict_with_seeds(study: Study, settings: Settings) -> pd.DataFrame:
     return pd.DataFrame(
         {
             f"Seed {seed}": predict(members, study.weights, test)["probability"]
-            for seed, members in retrain(study.search, plans, settings, "Other seeds").items()
+            for seed, members in retrain_candidates(
+                study.search, plans, settings, "Other seeds"
+            ).items()
         }
     )
 
@@ -86,10 +88,11 @@ _HEADINGS = {
 
 def hold_variants(rows: pd.DataFrame, sides: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """The long-short as it is, with a buffer, a day late, and by size if the rows have one."""
+    late = rows[["date", "id"]].assign(next_return=rows["late_return"])
     variants = {
         "plain": hold_portfolios(rows, sides["plain"]),
         "buffer": hold_portfolios(rows, sides["buffer"]),
-        "late": hold_portfolios(rows.assign(next_return=rows["late_return"]), sides["plain"]),
+        "late": hold_portfolios(late, sides["plain"]),
     }
     if "size" in rows:
         variants["size"] = hold_portfolios(rows, sides["plain"], rows["size"])
@@ -103,6 +106,7 @@ def describe_costs(variants: dict[str, pd.DataFrame]) -> pd.DataFrame:
         for key, legs in variants.items():
             summary = describe_long_short(legs.assign(long_short=net_of_costs(legs, cost)))
             summary["Break-even"] = break_even_cost(legs)
+            summary["Months"] = legs["long_short"].count()
             described[cost, key] = summary
     return pd.DataFrame(described).T
 
@@ -178,13 +182,15 @@ def hold_as_delivered(study: Study, inputs: Inputs, settings: Settings) -> pd.Da
     test = features[features["date"].isin(study.weights.index)]
     sample = make_sample(test, history, "large", settings.clip)
     rows = predict(study.search.candidates, study.weights, sample)
-    return sort_portfolios(rows, "probability", 10)
+    halted = find_reopenings(Grid(delivered.panel))
+    return sort_portfolios(rows.merge(halted, "left"), "probability", 10)
 
 
 def describe_with_and_without(cleaned: pd.DataFrame, delivered: pd.DataFrame) -> pd.DataFrame:
     """Statistics of the long-short on the cleaned data, and on the data as delivered."""
     both = {"Repaired and screened": cleaned, "As delivered": delivered}
-    return pd.DataFrame({name: describe_long_short(legs) for name, legs in both.items()}).T
+    table = pd.DataFrame({name: describe_long_short(legs) for name, legs in both.items()}).T
+    return table.assign(Months=[legs["long_short"].count() for legs in both.values()])
 
 # %% ../nbs/08_robustness.ipynb #f902ec9b
 def stack_variants(variants: dict[str, pd.DataFrame]) -> pd.DataFrame:
@@ -196,11 +202,15 @@ def stack_variants(variants: dict[str, pd.DataFrame]) -> pd.DataFrame:
 _Numbers = dict[str, str | int]
 
 
+def _sign(summary: pd.Series) -> int:
+    return significant_sign(summary["t"], int(summary["Months"]))
+
+
 def _variant_numbers(key: str, summary: pd.Series) -> _Numbers:
     return {
         f"robustness_{key}_mean": f"{summary['Mean']:,.1f}%",
         f"robustness_{key}_t": f"{summary['t']:.2f}",
-        f"robustness_{key}_sign": significant_sign(summary["t"]),
+        f"robustness_{key}_sign": _sign(summary),
         f"robustness_{key}_turnover": f"{summary['Turnover']:.0f}%",
         f"robustness_{key}_held": pd.notna(summary["t"]),
     }
@@ -237,8 +247,8 @@ def fragility_numbers(fragility: pd.DataFrame) -> _Numbers:
     return numbers | {
         "robustness_has_members": _SAMPLE_NAMES["members"] in samples.index,
         "robustness_thirds_positive": how_many(thirds["Mean"] > 0),
-        "robustness_thirds_significant": how_many(thirds["t"] > CRITICAL),
-        "robustness_seeds_significant": how_many(seeds["t"] > CRITICAL),
+        "robustness_thirds_significant": how_many(thirds.apply(_sign, axis=1) > 0),
+        "robustness_seeds_significant": how_many(seeds.apply(_sign, axis=1) > 0),
         "robustness_seeds_low": f"{seeds['Sharpe ratio'].min():.2f}",
         "robustness_seeds_high": f"{best_seed:.2f}",
         "robustness_seeds_all_lower": best_seed < fragility["Sharpe ratio"].iloc[0],

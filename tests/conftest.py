@@ -10,7 +10,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def real_data():
-    """The folder of research data that DEEPMOM_TEST_DATA names. Tests that use it skip without one."""
+    """The folder of research data that DEEPMOM_TEST_DATA names. Its tests skip without one."""
     folder = os.environ.get("DEEPMOM_TEST_DATA", "")
     if not (folder and Path(folder).is_dir()):
         pytest.skip("DEEPMOM_TEST_DATA is not set")

@@ -16,7 +16,7 @@ from deepmom.lib.lookahead import audit_dates, find_leaks, truncate
 from deepmom.lib.networks import Fit, predict_probability
 from deepmom.lib.panel import month_earned
 from deepmom.lib.samples import Sample
-from deepmom.lib.search import Search
+from deepmom.lib.search import Search, retraining
 
 
 def fit_line(training, validation, seed):
@@ -48,7 +48,7 @@ def jobs(monkeypatch):
         trials = pd.DataFrame({"trial": [1, 2, 3], **design})
         return Search(trials, {trial: fit_line(training, validation, trial) for trial in (3, 1)})
 
-    monkeypatch.setattr(baselines, "train_many", train_many)
+    monkeypatch.setattr(retraining, "train_many", train_many)
     monkeypatch.setattr(ensemble, "tune", tune)
     return asked
 

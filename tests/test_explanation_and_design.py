@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 from scipy.stats import binom
 
-from deepmom import baselines, design, ensemble, explanation
+from deepmom import design, ensemble, explanation
 from deepmom.features import FEATURES, make_sample
 from deepmom.lib.lookahead import audit_dates, find_leaks, keep_rows
 from deepmom.lib.networks import Fit
 from deepmom.lib.panel import Inputs, month_earned
 from deepmom.lib.samples import Sample
-from deepmom.lib.search import Search
+from deepmom.lib.search import Search, retraining
 
 
 def fit_lines(training, validation, seed, fits):
@@ -43,7 +43,7 @@ def jobs(monkeypatch):
         candidates = {trial: fit_lines(training, validation, trial, 2) for trial in (3, 1)}
         return Search(trials.assign(learning_rate=0.01, dropout=0, **shape), candidates)
 
-    monkeypatch.setattr(baselines, "train_many", train_many)
+    monkeypatch.setattr(retraining, "train_many", train_many)
     monkeypatch.setattr(ensemble, "tune", tune)
     return asked
 

@@ -17,7 +17,8 @@ def _parse_overrides(context: object, parameter: object, pairs: tuple[str, ...])
     for pair in pairs:
         if "=" not in pair:
             raise InputError(
-                f"--set {pair} has no value. Write --set KEY=VALUE, such as --set train_end=1997-12."
+                f"--set {pair} has no value. "
+                "Write --set KEY=VALUE, such as --set train_end=1997-12."
             )
     return {key.strip(): value.strip() for key, value in (pair.split("=", 1) for pair in pairs)}
 

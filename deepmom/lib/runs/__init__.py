@@ -112,7 +112,7 @@ class Run:
                 manifest = plain.read(name)
                 if isinstance(manifest, dict) and {"format", "settings"} <= manifest.keys():
                     return manifest
-        settings = {}
+        settings: dict[str, Any] = {}
         for receipt in self.folder.glob("receipts/[0-9]*.json"):
             with suppress(InputError, KeyError, TypeError):
                 settings |= plain.read(f"receipts/{receipt.name}")["basis"]["settings"]

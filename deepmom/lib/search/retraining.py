@@ -23,7 +23,6 @@ from ..workers import Job, train_many
 class Retraining(NamedTuple):
     """The trials to train again, their training set, and the set to stop early on."""
 
-    key: int  # picks the seeds; zero gives those of the search
     trials: list[int]
     training: Examples
     validation: Examples
@@ -31,7 +30,7 @@ class Retraining(NamedTuple):
 
 def retrain(
     trials: pd.DataFrame,
-    plans: Iterable[Retraining],
+    plans: Iterable[tuple[int, Retraining]],
     protocol: Protocol,
     description: str | None = None,
 ) -> dict[int, dict[int, list[Fit]]]:
@@ -40,7 +39,7 @@ def retrain(
     order = []
 
     def jobs() -> Iterator[Job]:
-        for key, numbers, training, validation in plans:
+        for key, (numbers, training, validation) in plans:
             for number in numbers:
                 order.append((key, number))
                 point = points.loc[number].to_dict()
@@ -64,12 +63,12 @@ def resample_years(sample: Sample, rng: np.random.Generator) -> Examples:
 
 def plan_resamples(
     trials: list[int], training: Sample, validation: Sample, count: int, seed: int
-) -> Iterator[Retraining]:
+) -> Iterator[tuple[int, Retraining]]:
     """`count` plans, each with its own seeds and its own draw of both samples' years."""
     for key in range(1, count + 1):
         rng = np.random.default_rng([seed, key])
         years = resample_years(training, rng)
-        yield Retraining(key, trials, years, resample_years(validation, rng))
+        yield key, Retraining(trials, years, resample_years(validation, rng))
 
 # %% ../../../nbs/lib/search/retraining.ipynb #30e2df88
 def add_training_noise(interval: Interval, retrained: Sequence[float]) -> Interval:

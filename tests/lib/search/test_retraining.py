@@ -32,9 +32,9 @@ def test_each_plan_draws_its_own_years_from_its_own_period():
     dates = pd.date_range("2000-01-31", periods=120, freq="ME").repeat(3)
     sample = Sample(pd.DataFrame({"date": dates, "label": 1.0}), dates.year.to_numpy()[:, None])
     early = dates.year < 2007
-    plans = list(plan_resamples([4], sample[early], sample[~early], count=3, seed=0))
-    assert [plan.key for plan in plans] == [1, 2, 3]
-    assert len({plan.training.x.tobytes() for plan in plans}) == 3
-    for plan in plans:
+    plans = dict(plan_resamples([4], sample[early], sample[~early], count=3, seed=0))
+    assert list(plans) == [1, 2, 3]
+    assert len({plan.training.x.tobytes() for plan in plans.values()}) == 3
+    for plan in plans.values():
         assert plan.training.x.max() < 2007 <= plan.validation.x.min()
         assert (len(plan.training), len(plan.validation)) == (7 * 36, 3 * 36)
