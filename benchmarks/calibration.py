@@ -47,13 +47,18 @@ def make_series(noise: np.ndarray) -> list[np.ndarray]:
     return [noise[0] + 0.25, related + 0.25, noise[1], spanned, *factors]
 
 
-NOT_WITH_OVERLAP = ["Skewness", "Difference in skewness", "Adjusted R²"]
+LIMITED = {  # the statistics that have no interval in some samples
+    "Skewness": st.skewness,
+    "Difference in skewness": st.skewness_gap,
+    "Alpha": st.annual_alpha,
+    "Adjusted R²": st.adjusted_r2,
+}
 EXPLAINED = FACTORS * LOADING**2
 STATISTICS: dict[str, tuple[float, Callable]] = {  # the truth, and the library's statistic
     "Sharpe ratio": (0.25 * np.sqrt(12), lambda a, *_: st.sharpe_ratio(a)),
     "Difference of two": (0, lambda a, b, *_: st.sharpe_ratio(a) - st.sharpe_ratio(b)),
     "Skewness": (0, lambda a, *_: st.skewness(a)),
-    "Difference in skewness": (0, lambda a, b, *_: st.skewness(a) - st.skewness(b)),
+    "Difference in skewness": (0, lambda a, b, *_: st.skewness_gap(a, b)),
     "Correlation of 0": (0, lambda a, b, c, *_: st.correlation(a, c)),
     "Correlation of 0.7": (0.7, lambda a, b, *_: st.correlation(a, b)),
     "Ratio of means": (1, lambda a, b, *_: st.mean(b + 1) / st.mean(a + 1)),
@@ -125,7 +130,7 @@ def interval_errors(noise: np.ndarray, overlap: int) -> Iterator[tuple[str, np.n
         picks = st.draw_blocks(months, DRAWS, seed, overlap)
         counts = np.array([np.ones(months), *(np.bincount(row, minlength=months) for row in picks)])
         for name, values in weighted_statistics(series, counts / months).items():
-            if overlap and name in NOT_WITH_OVERLAP:
+            if not st.is_calibrated(LIMITED.get(name, st.mean), months, overlap):
                 continue
             truth, statistic = STATISTICS[name]
             low, high = st.interval_ends(values[:, 0], values[:, 1:], critical)

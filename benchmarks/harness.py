@@ -38,6 +38,7 @@ def report(work: str, ours: float, peer: str, theirs: float, target: float) -> N
     ratio = theirs / ours
     outcome = "met" if ratio >= target else "MISSED"
     print(
-        f"{work}: {ours:.4g} s against {theirs:.4g} s for {peer} = {ratio:.1f}x (target {target:g}x, {outcome})",
+        f"{work}: {ours:.4g} s against {theirs:.4g} s for {peer} = {ratio:.1f}x "
+        f"(target {target:g}x, {outcome})",
         flush=True,
     )

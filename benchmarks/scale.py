@@ -36,7 +36,7 @@ def simulate(stocks: int, lean: bool, folder: Path) -> list[str | Path]:
 
 
 def measure(*words: str | Path) -> None:
-    """Run a command, and report on it and its chapters. Memory is the sum over all of its processes."""
+    """Run a command, and report on it and its chapters. Memory is summed over its processes."""
     command, start = [Path(sys.executable).with_name("deepmom"), *words], time.perf_counter()
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     peaks: dict[str, float] = defaultdict(float)

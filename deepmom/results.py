@@ -42,7 +42,7 @@ from deepmom.lib.statistics import (
     p_value,
     sharpe_ratio,
     significant_sign,
-    skewness,
+    skewness_gap,
     t_statistic,
     uncorrelated_p_value,
 )
@@ -293,9 +293,7 @@ def estimate_results(
         mean={key: bootstrap(annual_mean, returns[key], draws=draws) for key in returns},
         sharpe={key: bootstrap(sharpe_ratio, returns[key], draws=draws) for key in returns},
         alpha={key: _alpha_interval(returns[key], factors) for key in ("median", "decile")},
-        skewness_gain=bootstrap(
-            lambda a, b: skewness(a) - skewness(b), decile, median, draws=draws
-        ),
+        skewness_gain=bootstrap(skewness_gap, decile, median, draws=draws),
         median_r2=fit_alpha(median, factors).adjusted_r2,
         median_p=uncorrelated_p_value(median, *regressors, draws=draws),
         crisis=crisis,

@@ -4,8 +4,9 @@
 
 # %% auto #0
 __all__ = ['CRITICAL', 'hac_lags', 't_statistic', 'regress', 'critical_value', 'significant_sign', 'p_value', 'Interval',
-           'mean_interval', 'draw_blocks', 'interval_ends', 'bootstrap', 'mean', 'annual_mean', 'sharpe_ratio',
-           'skewness', 'correlation', 'annual_alpha', 'adjusted_r2', 'uncorrelated_p_value', 'monotonic_p_value']
+           'mean_interval', 'draw_blocks', 'interval_ends', 'is_calibrated', 'bootstrap', 'mean', 'annual_mean',
+           'sharpe_ratio', 'skewness', 'skewness_gap', 'correlation', 'annual_alpha', 'adjusted_r2',
+           'uncorrelated_p_value', 'monotonic_p_value']
 
 # %% ../../nbs/lib/statistics.ipynb #f2529cf0
 from collections.abc import Callable
@@ -156,6 +157,13 @@ def interval_ends(value: Any, drawn: np.ndarray, critical: float) -> tuple[Any, 
     return value - stretch * below, value + stretch * above
 
 
+def is_calibrated(statistic: Callable[..., Any], periods: int, overlap: int) -> bool:
+    """Whether a bootstrap can be trusted. Third moments and regressions need five years."""
+    if statistic in (skewness, skewness_gap, adjusted_r2):
+        return periods >= 60 and not overlap
+    return periods >= 60 or statistic is not annual_alpha
+
+
 def bootstrap(
     statistic: Callable[..., Any],
     *series: pd.Series | np.ndarray,
@@ -166,8 +174,8 @@ def bootstrap(
     """The interval of `statistic(*series)`, which must reduce its arguments' last axis.
 
     The series are equally long and in the same order; periods that any of them misses are left out.
-    With too few periods the ends are NaN, and so are those of `skewness` and `adjusted_r2` on
-    overlapping periods, which cannot be calibrated. `mean` and `annual_mean` need no draws.
+    Where the interval could not be calibrated its ends are NaN. `mean` and `annual_mean` need no
+    draws.
     """
     data = _complete(*series)
     periods = data.shape[1]
@@ -180,7 +188,7 @@ def bootstrap(
     critical = critical_value(periods, overlap)
     with np.errstate(invalid="ignore", divide="ignore"):
         value = float(statistic(*data))
-        if np.isnan(critical) or (overlap and statistic in (skewness, adjusted_r2)):
+        if np.isnan(critical) or not is_calibrated(statistic, periods, overlap):
             return Interval(value, np.nan, np.nan)
         drawn = np.asarray(statistic(*data[:, draw_blocks(periods, draws, seed, overlap)]), float)
     drawn = drawn[np.isfinite(drawn)]
@@ -209,6 +217,11 @@ def skewness(values: np.ndarray) -> Any:
     """The third moment of the standardised values."""
     centred = values - np.mean(values, -1, keepdims=True)
     return mean(centred * centred * centred) / mean(centred * centred) ** 1.5
+
+
+def skewness_gap(a: np.ndarray, b: np.ndarray) -> Any:
+    """The first series' skewness less the second's."""
+    return skewness(a) - skewness(b)
 
 
 def correlation(a: np.ndarray, b: np.ndarray) -> Any:

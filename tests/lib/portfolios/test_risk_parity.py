@@ -13,7 +13,8 @@ def draw_returns(stocks, seed=0, days=252):
     return common + rng.uniform(0.005, 0.03, (stocks, 1)) * rng.normal(size=(stocks, days))
 
 
-# For `draw_returns(7)`: skfolio 1.12.2 (standard deviation, single linkage, no optimal ordering), PyPortfolioOpt 1.6.0.
+# For `draw_returns(7)`: skfolio 1.12.2 (standard deviation, single linkage, no optimal ordering),
+# PyPortfolioOpt 1.6.0.
 PEERS = {
     "volatility": [
         0.21939013752,
