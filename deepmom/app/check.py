@@ -51,8 +51,10 @@ def _describe_findings(report: "Report", examples: int) -> Iterator[str]:
                 yield f"  {stock:<12} {day.date()}  {what}"
     years = report.survivor_years
     if len(years):
+        exits = years["exits"].sum()
+        ended = f"only {exits:,} of the series ended" if exits else "no series ended"
         yield (
-            f"\nSurvivorship bias: only {years['exits'].sum():,} series end before "
+            f"\nSurvivorship bias: {ended} before "
             f"{years.index[-1] + 1}, in {years['observed'].sum():,.0f} stock-years. "
             "In a real market several per cent end each year."
         )
@@ -78,7 +80,7 @@ def _describe_cleaning(panel: "pd.DataFrame", report: "Report", examples: int) -
         days = spells.groupby("id")["days"].sum().sort_values(ascending=False, kind="stable")
         yield f"\nScreened out ({reason}): {len(days):,}"
         for stock, count in days.head(examples).items():
-            yield f"  {stock:<12} for {count:,} days"
+            yield f"  {stock:<12} for {count:,} day{'s' * (count > 1)}"
     if len(report.flagged):
         done = "Other returns were left as they are." if len(repairs) else "Nothing was changed."
         yield (

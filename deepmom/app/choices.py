@@ -21,13 +21,11 @@ from ..lib.settings import SOURCES, Settings, load_settings
 # %% ../../nbs/app/choices.ipynb #dcd110ce
 def read_settings_file(path: Path) -> dict[str, Any]:
     """The settings that a file names. Several sources of `data` go on a line each."""
+    from deepmom.lib.readers.source_files import disk_file  # the readers are slow to import
+
     ini = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=[" #", " ;"])
     try:
-        ini.read_string("[ ]\n" + path.read_text(encoding="utf-8-sig"), path.name)
-    except OSError as error:
-        raise InputError(f"Could not read the settings file {path}: {error.strerror}.") from None
-    except UnicodeError:
-        raise InputError(f"The settings file {path} is not UTF-8 text. Save it as that.") from None
+        ini.read_file(["[ ]", *disk_file(path, f"the settings file {path}").lines()], path.name)
     except configparser.DuplicateOptionError as error:
         raise InputError(f"{path} sets {error.option} twice. Keep one.") from None
     except configparser.Error as error:

@@ -115,7 +115,7 @@ def read_sources(
         panel = _correct(panel, read_corrections(sources["corrections"], settings, ids))
     panel, exclusions = apply_exclusions(panel, settings.exclude, settings.min_price)
     if is_wanted:
-        panel = clean_panel(panel)
+        panel = clean_panel(panel, in_place=True)
     notes += exclusions + describe_cleaning(panel)
     for name, (read, label) in _KEYED_BY_STOCK.items():
         if name in sources:

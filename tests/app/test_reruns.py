@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deepmom.app import paper, runner
+from deepmom.app.choices import read_settings_file
 from deepmom.app.cli import main
 from deepmom.lib import files
 from deepmom.lib.errors import InputError
@@ -169,6 +170,13 @@ def test_a_settings_file_keeps_a_study_and_a_removed_line_is_forgotten(world):
 def test_a_bad_settings_file_is_refused(world, text, message):
     (world.folder / "study.ini").write_text(text)
     assert message in world.reproduce("--settings", "study.ini").stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_settings_file_is_decoded_like_other_text(tmp_path, encoding):
+    (tmp_path / "study.ini").write_text("seed = 12\r\ndata = Société.csv\r\n", encoding)
+    named = read_settings_file(tmp_path / "study.ini")
+    assert named == {"seed": "12", "data": tmp_path / "Société.csv"}
 
 
 def test_a_refused_command_is_not_remembered(world):

@@ -67,11 +67,9 @@ def confirmed_rows(panel: pd.DataFrame) -> np.ndarray:
 
 # %% ../../../nbs/lib/cleaning/cleaning.ipynb #3c09bd7e
 def _put(panel: pd.DataFrame, name: str, rows: np.ndarray, values: np.ndarray | float) -> None:
-    """Replace a column of `panel`, without writing to an array that another frame may share."""
+    """Set some rows of a column. pandas copies it first if another frame shares it."""
     if len(rows):
-        changed = panel[name].to_numpy(copy=True)
-        changed[rows] = values
-        panel[name] = pd.Series(changed, panel.index, copy=False)
+        panel.iloc[rows, panel.columns.get_loc(name)] = np.asarray(values, panel[name].dtype)[()]
 
 
 def _screen(panel: pd.DataFrame, moves: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
@@ -84,8 +82,8 @@ def _screen(panel: pd.DataFrame, moves: pd.DataFrame) -> tuple[np.ndarray, np.nd
     return reason, eligible
 
 
-def clean_panel(panel: pd.DataFrame) -> pd.DataFrame:
-    """A sorted panel as delivered, repaired and screened."""
+def clean_panel(panel: pd.DataFrame, in_place: bool = False) -> pd.DataFrame:
+    """A sorted panel as delivered, repaired and screened. `in_place` saves copying its columns."""
     moves = find_large_moves(panel)
     reason, eligible = _screen(panel, moves)
     repairs = find_repairs(panel, moves, confirmed_rows(panel))
@@ -95,7 +93,8 @@ def clean_panel(panel: pd.DataFrame) -> pd.DataFrame:
     record = repairs.assign(**delivered)[["id", "date", "repair", "repaired", "ret", *prices]]
     spells = list_spells(panel, reason)
 
-    panel = panel.copy(deep=False)
+    if not in_place:
+        panel = panel.copy(deep=False)
     panel["eligible"] = eligible
     _put(panel, "ret", rows, repairs["repaired"].to_numpy())
     for name in prices:

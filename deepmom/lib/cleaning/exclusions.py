@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from ..readers.source_files import disk_file
 
 # %% ../../../nbs/lib/cleaning/exclusions.ipynb #40fd1698
 def find_id_files(exclude: Sequence[str]) -> dict[str, Path]:
@@ -25,8 +26,8 @@ def find_id_files(exclude: Sequence[str]) -> dict[str, Path]:
 def _read_ids(path: Path) -> list[str]:
     if not path.is_file():
         raise InputError(f"Setting exclude: there is no file {path}. Give its full path, or ids.")
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    ids = [re.split(r"[,;\t#]", line)[0].strip(' "') for line in lines]
+    lines = disk_file(path, path.name).lines()
+    ids = [re.split(r"[,;\t#]", line)[0].strip(' "\n') for line in lines]
     has_header = bool(ids) and ids[0].lower() in ("id", "ticker", "symbol", "permno")
     return [name for name in ids[has_header:] if name]
 

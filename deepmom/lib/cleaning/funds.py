@@ -6,7 +6,7 @@
 __all__ = ['find_twins', 'find_funds']
 
 # %% ../../../nbs/lib/cleaning/funds.ipynb #be5a7c6d
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -19,47 +19,66 @@ _WEEKDAYS = 256
 _FEWEST_RETURNS = 60
 
 
+@njit(cache=True, inline="always")
+def _is_usual(ret: float) -> bool:
+    return 1 / LARGE - 1 < ret < LARGE - 1
+
+
 @njit(cache=True)
 def _fill_window(
     starts: np.ndarray,
+    cursors: np.ndarray,
     times: np.ndarray,
     ret: np.ndarray,
-    close: np.ndarray,
-    volume: np.ndarray,
     edges: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The live stocks, their returns between the `edges`, and their volatility and traded value."""
+    returns: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The live stocks, their returns between the `edges`, and their volatility.
+
+    Each stock's cursor moves on to its first row in the window. `returns` is overwritten.
+    """
     stocks = np.empty(len(starts), np.int64)
-    returns = np.empty((len(starts), _WEEKDAYS), np.float32)
     volatility = np.empty(len(starts))
-    traded = np.zeros(len(starts))
+    end = edges[-1]
     live = 0
     for stock in range(len(starts) - 1):
-        own = times[starts[stock] : starts[stock + 1]]
-        if own[0] >= edges[-1] or own[-1] < edges[0]:
+        stop = starts[stock + 1]
+        while cursors[stock] < stop and times[cursors[stock]] < edges[0]:
+            cursors[stock] += 1
+        own_times = times[cursors[stock] : stop]
+        own = ret[cursors[stock] : stop]
+        if len(own) == 0 or own_times[0] >= end:
             continue
-        returns[live] = 0
+        days = returns[live]
+        days[:] = 0
         day = count = 0
-        total = squares = value = 0.0
-        for row in range(starts[stock] + np.searchsorted(own, edges[0]), starts[stock + 1]):
-            if times[row] >= edges[-1]:
+        total = squares = 0.0
+        for row in range(len(own)):
+            if own_times[row] >= end:
                 break
-            if not 1 / LARGE - 1 < ret[row] < LARGE - 1:
+            if not _is_usual(own[row]):
                 continue
-            while times[row] >= edges[day + 1]:
+            while own_times[row] >= edges[day + 1]:
                 day += 1
-            returns[live, day] += ret[row]
+            days[day] += own[row]
             count += 1
-            total += ret[row]
-            squares += ret[row] ** 2
-            if len(close) and len(volume) and close[row] * volume[row] > 0:
-                value += close[row] * volume[row]
+            total += own[row]
+            squares += own[row] ** 2
         if count >= _FEWEST_RETURNS and day >= _WEEKDAYS - 10:
             stocks[live] = stock
             volatility[live] = np.sqrt(252 * max(squares / count - (total / count) ** 2, 0.0))
-            traded[live] = value
             live += 1
-    return stocks[:live], returns[:live], volatility[:live], traded[:live]
+    return stocks[:live], returns[:live], volatility[:live]
+
+
+@njit(cache=True)
+def _sum_traded(ret: np.ndarray, close: np.ndarray, volume: np.ndarray) -> float:
+    """The value traded on the days of usual moves, or 0 without prices and volumes."""
+    value = 0.0
+    for row in range(min(len(close), len(volume))):
+        if _is_usual(ret[row]) and close[row] * volume[row] > 0:
+            value += close[row] * volume[row]
+    return value
 
 
 @njit(cache=True, fastmath=True)
@@ -90,20 +109,48 @@ def _count_bits(word: np.uint64) -> np.int64:
     return np.int64(count)
 
 
+@njit(cache=True, inline="always")
+def _are_unlike(days: np.int64, differ: np.int64) -> np.bool_:
+    return 6 * min(differ, days - differ) > days + 36
+
+
+@njit(cache=True)
+def _find_alike(rose: np.ndarray, moved: np.ndarray, one: int, alike: np.ndarray) -> None:
+    """Mark the rows before `one` that pass on a single word. With no branch, this vectorises."""
+    own_rose = rose[one]
+    own_moved = moved[one]
+    for other in range(one):
+        both = own_moved & moved[other]
+        differ = _count_bits(both & (own_rose ^ rose[other]))
+        alike[other] = not _are_unlike(_count_bits(both), differ)
+
+
+@njit(cache=True)
+def _signs_agree(rose: np.ndarray, moved: np.ndarray, one: int, other: int) -> bool:
+    days = differ = np.int64(0)
+    for word in range(len(rose)):
+        both = moved[word, one] & moved[word, other]
+        days += _count_bits(both)
+        differ += _count_bits(both & (rose[word, one] ^ rose[word, other]))
+        if _are_unlike(days, differ):
+            return False
+    return True
+
+
 @njit(cache=True)
 def _pair_up(returns: np.ndarray, rose: np.ndarray, moved: np.ndarray) -> list[tuple[int, int]]:
     """The twins. `rose` and `moved` have a row per 64 days, latest first, and a bit per day."""
     pairs = []
+    eights = np.zeros(len(returns) // 8 + 1, np.uint64)  # the marks, to skip eight at a time
+    alike = eights.view(np.uint8)
     for one in range(len(returns)):
-        for other in range(one):
-            days = differ = 0
-            for word in range(len(rose)):
-                both = moved[word, one] & moved[word, other]
-                days += _count_bits(both)
-                differ += _count_bits(both & (rose[word, one] ^ rose[word, other]))
-                if 6 * min(differ, days - differ) > days + 36:
-                    break
-            else:
+        _find_alike(rose[0], moved[0], one, alike)
+        for eight in range(one // 8 + 1):
+            if not eights[eight]:
+                continue
+            for other in range(8 * eight, 8 * eight + 8):
+                if not (alike[other] and _signs_agree(rose, moved, one, other)):
+                    continue
                 if abs(_regress(returns[one], returns[other])[0]) > _TWINS:
                     pairs.append((one, other))
     return pairs
@@ -135,7 +182,7 @@ def _follow_panel(returns: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np
 
 
 def _judge(
-    returns: np.ndarray, volatility: np.ndarray, traded: np.ndarray
+    returns: np.ndarray, volatility: np.ndarray, traded: Callable[[int], float]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Which rows are funds, which are so for good, and which are the lesser of twins."""
     moving = np.maximum(np.count_nonzero(returns, axis=0), 1).astype(np.float32)
@@ -146,7 +193,7 @@ def _judge(
     for pair in map(list, find_twins(returns)):
         is_fund[pair] |= correlation[pair] > 0.9
         is_levered = volatility[pair].max() > 1.4 * volatility[pair].min()
-        is_lesser[pair[volatility[pair].argmax() if is_levered else traded[pair].argmin()]] = True
+        is_lesser[pair[volatility[pair].argmax()] if is_levered else min(pair, key=traded)] = True
     return is_fund, (correlation > 0.9) & (beta > _LEVERED), is_lesser
 
 
@@ -154,17 +201,28 @@ def find_funds(panel: pd.DataFrame) -> Iterator[tuple[str, slice]]:
     """Each `fund` or `twin`, with the rows of one half-year in which it is so."""
     starts = stock_starts(panel)
     dates = panel["date"].to_numpy()
-    arrays = [column(panel, name) for name in ("ret", "close", "volume")]
+    ret, close, volume = (column(panel, name) for name in ("ret", "close", "volume"))
     first_year = dates[starts[:-1]].min().astype("datetime64[Y]")
     last_month = dates[starts[1:] - 1].max().astype("datetime64[M]")
+    times = dates.view(np.int64)
+    cursors = starts.copy()
+    room = np.empty((len(starts), _WEEKDAYS), np.float32)
     for_good = np.zeros(len(starts), bool)
+
+    def traded(live: int) -> float:
+        """The value that one of the current window's stocks traded in it."""
+        first = cursors[stocks[live]]
+        stop = first + dates[first : starts[stocks[live] + 1]].searchsorted(edges[-1])
+        return _sum_traded(ret[first:stop], close[first:stop], volume[first:stop])
+
     for month in np.arange(first_year, last_month + 1, np.timedelta64(6, "M")):
         half_year = np.array([month, month + 6]).astype(dates.dtype)
         edges = np.busday_offset(month, np.arange(-_WEEKDAYS, 1), "forward").astype(dates.dtype)
         edges[-1] = half_year[0]
-        times = dates.view(np.int64)
-        stocks, *window = _fill_window(starts, times, *arrays, edges.view(np.int64))
-        is_fund, is_certain, is_lesser = _judge(*window)
+        stocks, returns, volatility = _fill_window(
+            starts, cursors, times, ret, edges.view(np.int64), room
+        )
+        is_fund, is_certain, is_lesser = _judge(returns, volatility, traded)
         for_good[stocks[is_certain]] = True
         is_fund |= for_good[stocks]
         for reason, found in {"fund": is_fund, "twin": is_lesser & ~is_fund}.items():

@@ -80,8 +80,9 @@ def _require_daily(rows: Rows, is_whole: bool) -> None:
     """One source among several may hold a single day, and so no return."""
     stock = rows.columns["stock"]
     origin = rows.origin()
-    gaps = np.diff(rows.columns["day"])[stock[1:] == stock[:-1]]
-    if is_whole and len(stock) > 100 and not len(gaps):
+    gaps = np.diff(rows.columns["day"])
+    within = stock[1:] == stock[:-1]
+    if is_whole and len(stock) > 100 and not within.any():
         raise InputError(
             f"{origin.id}: no id has more than one row. "
             "Name the stocks' column with --set columns=id:NAME."
@@ -91,10 +92,11 @@ def _require_daily(rows: Rows, is_whole: bool) -> None:
             f"{origin.value}: no stock has a return. "
             "Name another column with --set columns=ret:NAME, or close:NAME if it holds prices."
         )
-    if np.count_nonzero(gaps > 5) > max(len(gaps) / 2, 1):
+    if np.count_nonzero(within[gaps > 5]) > max(np.count_nonzero(within) / 2, 1):
         raise InputError(
-            f"{origin.date}: a stock's rows are typically {np.median(gaps):.0f} days apart, as in "
-            "weekly or monthly data, and the study needs daily rows. Export the daily file."
+            f"{origin.date}: a stock's rows are typically {np.median(gaps[within]):.0f} days "
+            "apart, as in weekly or monthly data, and the study needs daily rows. Export the "
+            "daily file."
         )
 
 # %% ../../../nbs/lib/readers/readers.ipynb #f1ebfd0e
@@ -196,7 +198,8 @@ def _gather(
         (table.rows, len(find_columns(table.header, NUMBERS, crsp.renames, table.name)))
         for table in tables
     ]
-    require_memory(sum(count for count, _ in sizes), max((width for _, width in sizes), default=0))
+    rows.expected = sum(count for count, _ in sizes)
+    require_memory(rows.expected, max((width for _, width in sizes), default=0))
     for each in show_progress([*tables, *layouts], "Reading", unit="file"):
         with faults.noting():
             if isinstance(each, Layout):

@@ -37,7 +37,7 @@ class Vocabulary:
         if codes.null_count:
             self.words = pa.concat_arrays([self.words, words.filter(codes.is_null()).unique()])
             codes = pc.index_in(words, self.words)
-        return codes.to_numpy()[positions]
+        return codes.to_numpy().take(positions)
 
 # %% ../../../nbs/lib/readers/cells.ipynb #eb8ec84d
 def tidy_words(words: pa.Array) -> pd.Series:

@@ -209,6 +209,10 @@ def _read_flags(values: pa.Array, where: str) -> np.ndarray:
     return is_among(values, _YES)
 
 
+def _stack(parts: list[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
 def add_table(rows: Rows, layout: Layout) -> None:
     """Append a table's rows to `rows`."""
     table = layout.table
@@ -227,9 +231,9 @@ def add_table(rows: Rows, layout: Layout) -> None:
     names = {name for fields in layout.stocks.values() for name in fields}
     for batch in table.read(keys, numbers):
         day = rows.date_words.encode(batch["date"])
-        absent = np.full(len(day), np.nan)
+        absent = np.broadcast_to(np.nan, len(day))
         columns = {
-            name: np.concatenate(
+            name: _stack(
                 [batch[own[name]] if name in own else absent for own in layout.stocks.values()]
             )
             for name in names
@@ -240,7 +244,7 @@ def add_table(rows: Rows, layout: Layout) -> None:
             columns["stock"] = rows.id_words.encode(pa.array(list(layout.stocks))).repeat(len(day))
         if "eligible" in keys:
             columns["eligible"] = _read_flags(batch["eligible"], table.where(keys["eligible"]))
-        columns["day"] = np.tile(day, len(layout.stocks))
+        columns["day"] = _stack([day] * len(layout.stocks))
         columns["basis"] = np.full(len(columns["day"]), BASES.index(layout.basis) + 1, np.int8)
         if "series" in keys:
             is_share = is_among(batch["series"], _SHARES)

@@ -123,7 +123,9 @@ def _holding_values(rows: Rows, renames: Renames) -> tuple[np.ndarray, np.ndarra
             is_daily = name == "split_ratio" if name in renames else _is_daily(given)
             readings = _readings(name, given, stock, is_daily)
         meaning, steps = _choose(readings, _growth(values, stock), name in renames)
-        rows.notes.append(f"The {name.replace('_', ' ')} column was read as {meaning}.")
+        has_events = (steps != 1).any() or meaning == _APPLIED
+        reading = f"was read as {meaning}" if has_events else "changes no return"
+        rows.notes.append(f"The {name.replace('_', ' ')} column {reading}.")
         values = values * cumulate(steps, stock)
         if name != "dividend" and meaning != _APPLIED:
             is_quoted |= name == "split_ratio" or bool((steps != 1).any())

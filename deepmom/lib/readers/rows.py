@@ -47,6 +47,15 @@ def _show_day(day: int) -> str:
     return str(np.datetime64(int(day), "D"))
 
 
+_CHUNK = 2**17  # rows at a time, where a whole column would need a wider copy of itself
+
+
+def _look_up(codes: np.ndarray, values: np.ndarray) -> None:
+    """Replace each code with its value, in place."""
+    for start in range(0, len(codes), _CHUNK):
+        codes[start : start + _CHUNK] = values.take(codes[start : start + _CHUNK])
+
+
 class Rows:
     """The columns of a panel in the making.
 
@@ -55,12 +64,13 @@ class Rows:
 
     def __init__(self) -> None:
         self.count = 0
+        self.expected = 0
         self.blank = 0
         self.date_words = Vocabulary()
         self.id_words = Vocabulary()
         self.columns: dict[str, np.ndarray] = {}
         self.notes: list[str] = []
-        self._buffers: dict[str, tuple[np.dtype, bytearray]] = {}
+        self._buffers: dict[str, np.ndarray] = {}
         self._origins: list[tuple[int, Origin]] = []
 
     def drop_blanks(
@@ -79,18 +89,20 @@ class Rows:
     def add(self, origin: Origin, batch: dict[str, np.ndarray]) -> None:
         """Append a batch."""
         self._origins.append((self.count, origin))
+        end = self.count + len(batch["day"])
         for name in batch.keys() - self._buffers.keys():
-            dtype = batch[name].dtype
-            self._buffers[name] = (dtype, bytearray(_filler(self.count, dtype)))
-        for name, (dtype, buffer) in self._buffers.items():
-            values = batch[name] if name in batch else _filler(len(batch["day"]), dtype)
-            buffer.extend(values.tobytes())
-        self.count += len(batch["day"])
+            self._buffers[name] = np.empty(max(self.expected, end), batch[name].dtype)
+            self._buffers[name][: self.count] = _filler(batch[name].dtype)
+        for name, buffer in self._buffers.items():
+            if len(buffer) < end:
+                buffer.resize(end, refcheck=False)  # no view of it exists until `decode`
+            buffer[self.count : end] = batch.get(name, _filler(buffer.dtype))
+        self.count = end
         self.require_room()
 
     def require_room(self) -> None:
         """Refuse to go on once the rows cannot fit."""
-        require_memory(self.count, sum(dtype == np.float64 for dtype, _ in self._buffers.values()))
+        require_memory(self.count, sum(each.dtype == np.float64 for each in self._buffers.values()))
 
     def origin(self, row: int = 0) -> Origin:
         """Where a row came from, by its position before sorting."""
@@ -111,10 +123,10 @@ class Rows:
 
     def decode(self, date_order: str | None) -> None:
         """Stop gathering, and interpret the dates and ids."""
-        self.columns = {
-            name: np.frombuffer(buffer, dtype) for name, (dtype, buffer) in self._buffers.items()
-        }
-        self._buffers.clear()
+        for buffer in self._buffers.values():
+            buffer.resize(self.count, refcheck=False)
+        self.columns = self._buffers
+        self._buffers = {}
         pa.default_memory_pool().release_unused()
         self._decode_dates(date_order)
         self._decode_ids()
@@ -122,28 +134,31 @@ class Rows:
     def _decode_dates(self, date_order: str | None) -> None:
         codes = self.columns["day"]
         self.dates = parse_dates(self.date_words.words, self.origin().date, date_order)
-        unread = ~self.dates.dt.year.between(1800, 2200).to_numpy()[codes]
+        is_read = self.dates.dt.year.between(1800, 2200).to_numpy()
+        unread = codes == 0 if is_read[1:].all() else ~is_read[codes]  # 0 is a blank
         faults = Faults()
         for row in self._first_in_each_file(unread):
             with faults.noting():
                 raise bad_date(self.date_words.words[codes[row]].as_py(), self.origin(row).date)
         faults.raise_any()
-        self.columns["day"] = day_numbers(self.dates)[codes]
+        _look_up(codes, day_numbers(self.dates))
 
     def _decode_ids(self) -> None:
         codes = self.columns["stock"]
         self.names = parse_ids(self.id_words.words)
-        nameless = (self.names == "").to_numpy()[codes]
-        if nameless.any():
-            row = int(nameless.argmax())
+        counts = np.zeros(len(self.names), int)
+        for start in range(0, len(codes), _CHUNK):
+            counts += np.bincount(codes[start : start + _CHUNK], minlength=len(counts))
+        is_blank = (self.names == "").to_numpy()
+        if counts[is_blank].any():
+            row = int(is_blank[codes].argmax())
             day = _show_day(self.columns["day"][row])
             raise InputError(
                 f"{self.origin(row).id}: a row on {day} has no id. Fill it in or delete the row."
             )
-        counts = np.bincount(codes, minlength=len(self.names))
         self._merge_cases(pd.Series(counts).groupby(self.names).sum())
         self.ids = pd.Index(self.names[counts > 0].unique()).sort_values()
-        self.columns["stock"] = self.ids.get_indexer(self.names).astype(np.int32)[codes]
+        _look_up(codes, self.ids.get_indexer(self.names).astype(np.int32))
 
     def _merge_cases(self, counts: pd.Series) -> None:
         """Ids that differ only in case are one stock, unless they share a day (BCPC, BCpC)."""
@@ -255,10 +270,10 @@ class Rows:
     def insert(self, positions: np.ndarray, new: dict[str, np.ndarray]) -> None:
         """Put new rows before those at `positions`."""
         for name, column in self.columns.items():
-            values = new.get(name, _filler(len(positions), column.dtype))
+            values = new.get(name, _filler(column.dtype))
             self.columns[name] = np.insert(column, positions, values)
 
 
-def _filler(count: int, dtype: np.dtype) -> np.ndarray:
+def _filler(dtype: np.dtype) -> float:
     """A column that some file lacks: its numbers are missing, and its stocks are eligible."""
-    return np.full(count, np.nan if dtype == np.float64 else 1, dtype)
+    return np.nan if dtype == np.float64 else 1

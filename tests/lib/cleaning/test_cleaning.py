@@ -113,6 +113,15 @@ def test_on_noise_the_repairs_create_no_profit():
     assert abs(spread.mean()) < 2 * spread.sem() < 0.01
 
 
+def test_loading_leaves_the_users_table_as_it_is():
+    close = pd.Series([50, 51, 5.1, 52, 52.5])
+    days = pd.bdate_range("2020-01-06", periods=5)
+    table = pd.DataFrame({"date": days, "id": "A", "ret": close.pct_change(), "close": close})
+    before = table.copy()
+    assert np.isnan(dm.load(table).panel["close"][2])
+    assert table.equals(before)
+
+
 def test_a_saved_panel_is_not_repaired_twice(dirty, tmp_path):
     first = dm.load(dirty, exclude="s20").panel
     write_parquet(first, tmp_path / "saved.parquet")
