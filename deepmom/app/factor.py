@@ -50,6 +50,31 @@ def choose_column(names: list[str], wanted: str | None) -> str:
     show_default=True,
     help="Groups to sort into.",
 )
+@click.option(
+    "--rule",
+    type=click.Choice(["both", "quantiles", "optimised", "none"]),
+    default="both",
+    show_default=True,
+    help="How to trade the signal: its extreme groups, or weights that weigh risk and costs.",
+)
+@click.option("--long-only", is_flag=True, help="Hold no shorts.")
+@click.option(
+    "--every-date", is_flag=True, help="Trade a daily or weekly signal on each date, not monthly."
+)
+@click.option(
+    "--cost-bp",
+    type=float,
+    default=10,
+    show_default=True,
+    help="The cost of each dollar traded, in basis points.",
+)
+@click.option(
+    "--spreads", is_flag=True, help="Pay half of each stock's quoted or estimated spread instead."
+)
+@click.option("--capital", type=float, help="Also pay the impact of trading this much, as 1e8.")
+@click.option(
+    "--borrow-bp", type=float, default=0, help="The fee on shorts, in basis points a year."
+)
 @click.option("--out", type=PATH, help="Where to write.  [default: runs/factor_<SIGNAL's name>]")
 @set_option
 def factor(
@@ -58,13 +83,21 @@ def factor(
     factors: Path | None,
     column: str | None,
     groups: int,
+    rule: str,
+    long_only: bool,
+    every_date: bool,
+    cost_bp: float,
+    spreads: bool,
+    capital: float | None,
+    borrow_bp: float,
     out: Path | None,
     overrides: dict[str, str],
 ) -> None:
     """Make a tear sheet for your own signal.
 
     SIGNAL is a table of date, id and value, daily or monthly. All stocks with a value take part,
-    unless --set universe_size=N keeps the N biggest.
+    unless --set universe_size=N keeps the N biggest. The sheet ends with what the signal keeps
+    after trading costs.
     """
     from deepmom.app.tear_sheet import tear_sheet
     from deepmom.app.tear_sheet_pages import save_tear_sheet
@@ -75,9 +108,20 @@ def factor(
         read_inputs,
         refuse_idle_settings,
     )
+    from deepmom.lib.portfolios.costs import Costs, check_amount
+    from deepmom.lib.portfolios.optimised import Optimised
+    from deepmom.lib.portfolios.rules import Quantiles, Rule
     from deepmom.lib.readers.side_tables import read_keyed_table
     from deepmom.lib.settings import load_settings
 
+    check_amount("--cost-bp", cost_bp, "10 for 0.1%", zero=True)
+    costs = None
+    if spreads or borrow_bp or capital is not None:
+        costs = Costs(spreads, capital, borrow_bp=borrow_bp)
+    rules: dict[str, Rule] = {
+        "quantiles": Quantiles(groups, long_only=long_only),
+        "optimised": Optimised(long_only=long_only),
+    }
     tables = ("factors", "index", "corrections")
     allowed = (*READING_SETTINGS, *CLEANING_SETTINGS, *tables, "universe_size")
     refuse_idle_settings(overrides, allowed, "deepmom factor")
@@ -94,6 +138,10 @@ def factor(
         name=signal.stem if column.lower() in ("value", "score") else f"{signal.stem}, {column}",
         groups=groups,
         universe_size=settings.universe_size if "universe_size" in overrides else None,
+        rule=[rules[name] for name in rules if rule in (name, "both")],
+        cost_bp=cost_bp,
+        costs=costs,
+        every_date=every_date,
     )
     path = save_tear_sheet(sheet, out or Path("runs") / f"factor_{signal.stem}")
     click.echo(f"{sheet}\n\nWrote {path} and {path.parent / 'tables'}")

@@ -16,12 +16,13 @@ from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
-from .tear_sheet import KINDS, LAGS, TearSheet
+from .tear_sheet import KINDS, TITLES, TearSheet
+from .tear_sheet_trading import STAGES
 from ..lib.exhibits.plots import BLACK, BLUE, GREY, RED, baseline, new_figure, plot_series
-from ..lib.exhibits.tables import flatten, to_csv
+from ..lib.exhibits.tables import flatten, format_table, to_csv
 from ..lib.files import atomic, write_text
 from ..lib.portfolios.performance import log_value
-from ..lib.statistics import CRITICAL
+from ..lib.statistics import mean_interval
 
 # %% ../../nbs/app/tear_sheet_pages.ipynb #0d73b546
 _PAGE = (8.27, 11.0)  # inches: fits both A4 and letter paper
@@ -36,6 +37,16 @@ def _new_page(title: str) -> Figure:
     return figure
 
 
+def _wrap(notes: list[str]) -> list[str]:
+    return [line for note in notes for line in textwrap.wrap(note, 125)]
+
+
+def _write_lines(axes: Axes, lines: list[str]) -> None:
+    axes.axis("off")
+    text = "\n".join(lines)
+    axes.text(0, 1, text, va="top", fontsize=9, linespacing=1.35, in_layout=False, parse_math=False)
+
+
 def _plot_ics(sheet: TearSheet, history: Axes, decay: Axes) -> None:
     ic = sheet.shortest.ic["spearman"].dropna()
     monthly = ic.groupby(ic.index.to_period("M")).mean()
@@ -43,12 +54,13 @@ def _plot_ics(sheet: TearSheet, history: Axes, decay: Axes) -> None:
     plot_series(history, monthly.rolling(12).mean(), color=BLUE, label="Last twelve")
     history.set(title="Rank IC through time", ylabel="Mean rank IC")
     history.legend(ncols=2)
-    for (kind, rows), colour, shift in zip(KINDS.items(), (GREY, BLUE), (-0.12, 0.12), strict=True):
-        mean, t = sheet.tables["decay"][rows][["Mean", "t"]].T.to_numpy()
+    lags = list(sheet.decay)
+    for kind, colour, shift in zip(KINDS, (GREY, BLUE), (-0.12, 0.12), strict=True):
+        intervals = [mean_interval(ics[kind]) for ics in sheet.decay.values()]
         decay.errorbar(
-            np.add(LAGS[sheet.period], shift),
-            mean,
-            CRITICAL * abs(mean / t),
+            np.add(lags, shift),
+            [interval.value for interval in intervals],
+            [interval.high - interval.value for interval in intervals],
             fmt="o-",
             ms=3,
             color=colour,
@@ -57,7 +69,7 @@ def _plot_ics(sheet: TearSheet, history: Axes, decay: Axes) -> None:
     decay.set(
         title="Decay, with 95% intervals",
         xlabel=f"{sheet.period.title()} after formation",
-        xticks=LAGS[sheet.period],
+        xticks=lags,
     )
     decay.set_ylabel(f"Correlation with that {sheet.period}'s return")
     decay.legend(ncols=2)
@@ -80,10 +92,11 @@ def _plot_groups(sheet: TearSheet, means: Axes, turnover: Axes) -> None:
 def _draw_figures(sheet: TearSheet) -> Figure:
     """The notes, the ICs, the groups and the value of the monthly spread."""
     figure = _new_page(f"Tear sheet: {sheet.name}")
-    lines = [line for note in sheet.notes for line in textwrap.wrap(note, 125)]
-    axes = figure.subplot_mosaic("NN;AB;CD;EE", height_ratios=[0.075 * len(lines), 1, 1, 1])
-    axes["N"].axis("off")
-    axes["N"].text(0, 1, "\n".join(lines), va="top", fontsize=9, linespacing=1.35, in_layout=False)
+    on_last_page = sheet.trading.notes if sheet.trading.books else []
+    lines = _wrap([note for note in sheet.notes if note not in on_last_page])
+    text = min(0.18 * len(lines), 5)  # inches, of about 7.4 that the charts' labels leave
+    axes = figure.subplot_mosaic("NN;AB;CD;EE", height_ratios=[text, *[(7.4 - text) / 3] * 3])
+    _write_lines(axes["N"], lines)
     _plot_ics(sheet, axes["A"], axes["B"])
     _plot_groups(sheet, axes["C"], axes["D"])
     legs = {
@@ -108,14 +121,16 @@ def _draw_figures(sheet: TearSheet) -> Figure:
 _WIDEST = 11  # columns; the CSV file has the middle groups of a finer sort
 
 
-def _draw_table(axes: Axes, table: pd.DataFrame, title: str) -> None:
+def _draw_table(
+    axes: Axes, table: pd.DataFrame, title: str, stub_widths: tuple[float, float] = (0.6, 1.2)
+) -> None:
     if table.shape[1] > _WIDEST:
         table = table.iloc[:, np.r_[:5, -6:0]]
     cells = flatten(table).rename(columns={"row": "", "panel": " "})
     stubs = table.index.nlevels
     cells.iloc[:, 0] = cells.iloc[:, 0].mask(cells.iloc[:, 0].duplicated(), "")
     heads = [textwrap.fill(name, 9, break_long_words=False) for name in cells.columns]
-    widths = [0.6, 1.2][-stubs:] + [5 / max(table.shape[1], 6)] * table.shape[1]
+    widths = list(stub_widths[-stubs:]) + [5 / max(table.shape[1], 6)] * table.shape[1]
     drawn = axes.table(
         cells.to_numpy(), colLabels=heads, colWidths=widths, edges="open", bbox=Bbox.unit()
     )
@@ -132,6 +147,7 @@ def _draw_tables(sheet: TearSheet) -> Figure:
     """The tables that the data allowed."""
     figure = _new_page(f"Tear sheet: {sheet.name}")
     shown = sheet.formatted()
+    shown.pop(TITLES["trading"], None)
     heights = [len(table) + 1.9 for table in shown.values()]
     *places, spare = figure.subplots(
         len(shown) + 1, height_ratios=[*heights, max(47 - sum(heights), 0.1)]
@@ -141,9 +157,41 @@ def _draw_tables(sheet: TearSheet) -> Figure:
         _draw_table(axes, table, title)
     return figure
 
+# %% ../../nbs/app/tear_sheet_pages.ipynb #adb68c8a
+def _draw_trading(sheet: TearSheet) -> Figure:
+    """Each rule's results and value, before and after costs."""
+    figure = _new_page(f"After costs: {sheet.name}")
+    books = sheet.trading.books
+    simulated = [note for note in sheet.notes if note.startswith("SIMULATED")]
+    lines = _wrap(simulated + sheet.trading.notes)
+    table = format_table(sheet.trading.table)
+    heights = [0.9 * len(lines), len(table) + 1.9, *[14] * len(books)]
+    spare_height = max(40 - sum(heights), 0.1)
+    top, middle, *charts, spare = figure.subplots(
+        len(heights) + 1, height_ratios=[*heights, spare_height]
+    )
+    spare.axis("off")
+    _write_lines(top, lines)
+    _draw_table(middle, table, TITLES["trading"], stub_widths=(0.75, 0.8))
+    for axes, (name, book) in zip(charts, books.items(), strict=True):
+        for (stage, label), colour in zip(STAGES.items(), (GREY, BLUE), strict=True):
+            plot_series(axes, log_value(book.returns[stage]), color=colour, label=label)
+        baseline(axes)
+        axes.set(title=name, ylabel="Log value of $1")
+        axes.legend(ncols=2)
+    return figure
+
 # %% ../../nbs/app/tear_sheet_pages.ipynb #9bf963f6
+def _stack_books(sheet: TearSheet) -> pd.DataFrame:
+    """Every book's `gross`, `net` and `traded`, by `rule` and `month`."""
+    returns = {name: book.returns.rename(str) for name, book in sheet.trading.books.items()}
+    if not returns:
+        return pd.DataFrame(columns=["rule", "month", "gross", "net", "traded"])
+    return pd.concat(returns, names=["rule", "month"]).reset_index()
+
+
 def save_tear_sheet(sheet: TearSheet, folder: str | Path) -> Path:
-    """Write a tear sheet as a two-page PDF, with the numbers behind it as CSV files.
+    """Write a tear sheet as a PDF, with the numbers behind it as CSV files.
 
     Parameters
     ----------
@@ -172,10 +220,13 @@ def save_tear_sheet(sheet: TearSheet, folder: str | Path) -> Path:
     files = {name: flatten(table) for name, table in sheet.tables.items()}
     files["by_date"] = pd.concat(series, names=["horizon", "date"]).reset_index()
     files["by_month"] = sheet.portfolios.rename(str).reset_index(names="month")
+    files["trading_by_month"] = _stack_books(sheet)
     for name, table in files.items():
         write_text(Path(folder) / "tables" / f"{name}.csv", to_csv(table))
     path = Path(folder) / "tear_sheet.pdf"
     with atomic(path) as scratch, PdfPages(scratch, metadata={"CreationDate": None}) as pdf:
         pdf.savefig(_draw_figures(sheet))
         pdf.savefig(_draw_tables(sheet))
+        if sheet.trading.books:
+            pdf.savefig(_draw_trading(sheet))
     return path

@@ -139,4 +139,4 @@ def test_a_score_table_gives_a_sheet_that_shows_itself(small, truth):
     ic = f"{sheet.tables['ic'].loc['1 month', ('Rank IC', 'Mean')]:.4f}"
     html = sheet._repr_html_()
     assert ic in repr(sheet) and ic in html
-    assert html.count("<table") == 6 and "&lt;b&gt;mine" in html
+    assert html.count("<table") == 7 and "&lt;b&gt;mine" in html
