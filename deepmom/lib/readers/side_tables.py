@@ -53,9 +53,14 @@ def _read_dates(values: pa.Array, where: str, order: str | None, trading: bool) 
     return dates.to_numpy()[positions]
 
 
+def _merge_cases(labels: pd.Series) -> pd.Series:
+    """Labels that differ only in case, such as a sector's, as the first of them is spelled."""
+    return labels.groupby(labels.str.lower()).transform("first")
+
+
 def _read_text(values: pa.Array, is_id: bool) -> pd.api.extensions.ExtensionArray:
     words, positions = split_words(values)
-    text = parse_ids(words) if is_id else tidy_words(words)
+    text = parse_ids(words) if is_id else _merge_cases(tidy_words(words))
     return text.mask(text == "").array.take(positions)
 
 

@@ -118,10 +118,11 @@ class File:
             sample = stream.read(_SAMPLE_BYTES)
         if len(sample) == _SAMPLE_BYTES:  # end on a whole character
             sample = sample.rstrip(bytes(range(128, 256)))
-        match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1).best()
-        if match is None:
+        matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1)
+        fitting = [match.encoding for match in matches]
+        if not fitting:
             raise InputError(f"{self.name} is not text. Save it as CSV in UTF-8.")
-        return match.encoding
+        return "utf_8" if "utf_8" in fitting and b"\0" not in sample else fitting[0]
 
     def lines(self, most: int | None = None) -> list[str]:
         """Its first lines of text."""

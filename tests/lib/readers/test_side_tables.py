@@ -4,6 +4,7 @@ import pytest
 
 from deepmom.lib.errors import InputError
 from deepmom.lib.inputs import read_inputs
+from deepmom.lib.readers import side_tables
 from deepmom.lib.readers.side_tables import read_keyed_table
 from deepmom.lib.settings import load_settings
 
@@ -126,3 +127,13 @@ def test_a_wide_signal_is_the_long_one(tmp_path):
 def test_refusals(read, files, message):
     with pytest.raises(InputError, match=message):
         read(**files)
+
+
+def test_a_typeset_minus_and_a_sector_in_capitals_change_nothing(tmp_path):
+    path = tmp_path / "statements.csv"
+    rows = [f"A,{year}-03-01,-31000000,Healthcare" for year in range(2000, 2020)]
+    rows[5] = "A,2005-03-01,\N{MINUS SIGN}31000000,HEALTHCARE"
+    path.write_text("\n".join(["id,available,net_income,sector", *rows]), "utf-8")
+    table = side_tables.read_fundamentals(path, load_settings(), pd.Index(["A"]))
+    assert set(table["net_income"]) == {-31e6}
+    assert set(table["sector"]) == {"Healthcare"}
