@@ -194,7 +194,7 @@ def recovery_numbers(planted: list[Experiment], prefix: str, draws: int) -> dict
     network = pooled.months["network"]
     logistic = pooled.months["logistic"]
     recovered = bootstrap(lambda ours, true: mean(ours) / mean(true), network, truth, draws=draws)
-    numbers = {
+    numbers: dict[str, str | int] = {
         "interaction_share": f"{pooled.interaction_share:.0%}",
         "ic": f"{truth.mean():.3f}",
         "network_ic": f"{network.mean():z.3f}",
