@@ -11,6 +11,8 @@ paper: setup
 
 test: export OPENBLAS_NUM_THREADS = 1
 test: export OMP_WAIT_POLICY = passive
+# The tests already fill the cores, and each further worker would load TensorFlow and compile again.
+test: export DEEPMOM_WORKERS = 1
 test: setup
 	@$(SYSTEM) postgres
 	$(MAKE) lint

@@ -33,6 +33,7 @@ def jobs(monkeypatch):
     asked = []
 
     def train_many(jobs, description):
+        jobs = list(jobs)
         asked.extend(jobs)
         return [fit_line(job.training, job.validation, job.seed) for job in jobs]
 

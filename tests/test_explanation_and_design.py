@@ -34,6 +34,7 @@ def jobs(monkeypatch):
     asked = []
 
     def train_many(jobs, description):
+        jobs = list(jobs)
         asked.extend(jobs)
         return [fit_lines(job.training, job.validation, job.seed, job.fits) for job in jobs]
 

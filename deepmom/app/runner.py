@@ -112,13 +112,15 @@ def _hash_byproducts(run: Run, name: str) -> Hashes:
     return hashes
 
 
-def _stands(run: Run, name: str, settings: Settings, written: Hashes, is_wanted: bool) -> bool:
-    """Whether running a chapter with these settings, after `written`, would change nothing."""
+def _stands(
+    run: Run, name: str, settings: Settings, earlier: dict[str, Receipt], is_wanted: bool
+) -> bool:
+    """Whether running a chapter with these settings, after the `earlier`, would change nothing."""
     receipt = read_receipt(run, name)
     return (
         receipt is not None
         and receipt["basis"] == describe_basis(name, settings, receipt["basis"]["settings"])
-        and follows(run, receipt, written)
+        and follows(run, receipt, earlier)
         and (not is_wanted or receipt.get("byproducts") == _hash_byproducts(run, name))
     )
 
@@ -142,13 +144,12 @@ def _fill_draft(
     """Receipts of the `wanted` chapters and of later ones that stand. `done` lists new work."""
     draft = draft_of(run)
     settings = draft.stored_settings()
-    receipts = {}
-    written: Hashes = {}
+    receipts: dict[str, Receipt] = {}
     for name in CHAPTERS:
-        is_stored = _stands(run, name, settings, written, name in wanted)
+        is_stored = _stands(run, name, settings, receipts, name in wanted)
         if is_stored:
             share_files(run, draft, list_chapter_files(run, name))
-        if is_stored or _stands(draft, name, settings, written, name in wanted):
+        if is_stored or _stands(draft, name, settings, receipts, name in wanted):
             _say(f"{name}: unchanged")
         elif name in wanted:
             _execute(run, name, kernel)
@@ -158,7 +159,6 @@ def _fill_draft(
                 _say(f"{name}: stale, so its results are removed")
             continue
         receipts[name] = draft.read(f"receipts/{name}.json")
-        written |= receipts[name]["writes"]
         if not (is_stored or is_replacing):
             add_files(run, list_chapter_files(draft, name))
     return receipts

@@ -199,7 +199,7 @@ def test_a_stale_chapter_takes_its_readers_with_it_and_no_reference_dangles(copy
     )
     left = {name[:2] for name in CHAPTERS if copy.has(f"receipts/{name}.json")}
     assert left >= {"06", "09"}
-    assert not left & {"07", "08"}
+    assert not left & {"07", "08", "15"}
     assert copy.stored_settings().refit_years == 2
     assert not copy.has("data/baseline_returns.csv")
     assert "robustness" not in copy.source("paper/numbers.tex").read_text()

@@ -57,7 +57,8 @@ class Chapter(Run):
         super().__init__(folder or PROJECT / "runs" / "simulated")
         if os.environ.get("DEEPMOM_DRAFT"):  # set by the runner
             self.folder /= DRAFT
-        for earlier in after:
+        self._after = list(after)
+        for earlier in self._after:
             if read_receipt(self, earlier) is None:
                 raise InputError(
                     f"Run chapter {earlier} first: {name} needs its results in {self.folder}."
@@ -124,11 +125,16 @@ class Chapter(Run):
             if (self.folder / file).resolve().is_relative_to(self.folder):
                 (self.folder / file).unlink(missing_ok=True)
         writes = {file: hash_path(self.folder / file) for file in self._writes}
-        receipt = {"basis": self._basis, "reads": self._reads, "writes": writes, "needs": needs}
-        Run(self.folder).write(
-            f"receipts/{self.name}.json",
-            receipt | {"numbers": self._numbers, "claims": self._claims},
-        )
+        receipt = {
+            "basis": self._basis,
+            "after": self._after,
+            "reads": self._reads,
+            "writes": writes,
+            "needs": needs,
+            "numbers": self._numbers,
+            "claims": self._claims,
+        }
+        Run(self.folder).write(f"receipts/{self.name}.json", receipt)
 
     def skip(self, needs: str) -> NoReturn:
         """End the chapter here. The sentence `needs`, on what it lacks, replaces its section."""

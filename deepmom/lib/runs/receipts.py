@@ -61,10 +61,14 @@ def is_intact(run: Run, files: Hashes) -> bool:
     return all(hash_path(run.folder / file) == digest for file, digest in files.items())
 
 
-def follows(run: Run, receipt: Receipt, written: Hashes) -> bool:
-    """Whether a chapter read what the earlier ones have `written`, and its own files are intact."""
-    has_same_reads = all(written.get(file) == digest for file, digest in receipt["reads"].items())
-    return has_same_reads and is_intact(run, receipt["writes"])
+def follows(run: Run, receipt: Receipt, earlier: dict[str, Receipt]) -> bool:
+    """Whether a chapter rests on these `earlier` ones alone, and its own files are intact."""
+    written = {file: digest for one in earlier.values() for file, digest in one["writes"].items()}
+    return (
+        all(name in earlier for name in receipt.get("after", ()))
+        and all(written.get(file) == digest for file, digest in receipt["reads"].items())
+        and is_intact(run, receipt["writes"])
+    )
 
 
 def finished_chapters(run: Run, names: Iterable[str]) -> dict[str, Receipt]:
@@ -74,15 +78,13 @@ def finished_chapters(run: Run, names: Iterable[str]) -> dict[str, Receipt]:
     the results are still those that the manifest describes.
     """
     settings = run.stored_settings().model_dump(mode="json") | run.manifest()["settings"]
-    finished = {}
-    written: Hashes = {}
+    finished: dict[str, Receipt] = {}
     for name in names:
         receipt = read_receipt(run, name)
         if receipt is None or any(
             settings[k] != v for k, v in receipt["basis"]["settings"].items()
         ):
             continue
-        if follows(run, receipt, written):
+        if follows(run, receipt, finished):
             finished[name] = receipt
-            written |= receipt["writes"]
     return finished
