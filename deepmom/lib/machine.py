@@ -23,14 +23,14 @@ def _read_group_limits(root: Path) -> Iterator[int]:
     for line in groups.read_text().splitlines() if groups.exists() else []:
         _, controllers, name = line.split(":", 2)
         if "memory" in controllers.split(","):
-            mount, file = "sys/fs/cgroup/memory", "memory.limit_in_bytes"
+            pattern = "sys/fs/cgroup/memory/{}/memory.limit_in_bytes"
         elif not controllers:
-            mount, file = "sys/fs/cgroup", "memory.max"
+            pattern = "sys/fs/cgroup/{}/memory.max"
         else:
             continue
         group = Path(name.lstrip("/"))
         for level in (group, *group.parents):
-            limit = root / mount / level / file
+            limit = root / pattern.format(level)
             if limit.exists() and limit.read_text().strip().isdecimal():
                 yield int(limit.read_text())
 
