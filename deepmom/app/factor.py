@@ -6,6 +6,7 @@
 __all__ = ['choose_column', 'factor']
 
 # %% ../../nbs/app/factor.ipynb #a170e2c6
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -129,7 +130,8 @@ def factor(
         **overrides | {"data": data} | ({"factors": factors} if factors else {})
     )
     inputs = read_inputs(settings)
-    click.echo("\n".join(describe_reading(inputs)), err=True)
+    reading = describe_reading(inputs)
+    click.echo("\n".join(reading), err=True)
     table = read_keyed_table(signal, settings, ids=inputs.panel["id"].cat.categories)
     column = choose_column([name for name in table if name not in ("date", "id")], column)
     sheet = tear_sheet(
@@ -144,4 +146,5 @@ def factor(
         every_date=every_date,
     )
     path = save_tear_sheet(sheet, out or Path("runs") / f"factor_{signal.stem}")
-    click.echo(f"{sheet}\n\nWrote {path} and {path.parent / 'tables'}")
+    unsaid = replace(sheet, notes=[note for note in sheet.notes if note not in reading])
+    click.echo(f"{unsaid}\n\nWrote {path} and {path.parent / 'tables'}")
