@@ -6,6 +6,7 @@
 __all__ = ['Kernel', 'execute_chapter']
 
 # %% ../../nbs/app/kernels.ipynb #4f5a7852
+import asyncio
 import logging
 import os
 import sys
@@ -66,10 +67,18 @@ class Kernel(AsyncKernelManager):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    async def _stop(self) -> None:
+        # Ctrl-C leaves papermill waiting on a cell, which would take the kernel's end for a crash.
+        waiting = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in waiting:
+            task.cancel()
+        await asyncio.gather(*waiting, return_exceptions=True)
         self._close_clients()
         if self.has_kernel:
-            run_sync(self.shutdown_kernel)(now=True)
+            await self.shutdown_kernel(now=True)
+
+    def __exit__(self, *_: object) -> None:
+        run_sync(self._stop)()
         self._sockets.cleanup()
 
 

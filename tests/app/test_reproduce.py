@@ -3,8 +3,10 @@
 import io
 import json
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -178,6 +180,21 @@ def test_a_failing_chapter_names_itself_and_its_cause(copy, tmp_path, monkeypatc
     assert "02_features failed with ZeroDivisionError" in result.stderr
     assert copy.has("nbs/02_features.failed.ipynb")
     assert (hash_path(copy.folder / "data"), hash_path(copy.folder / "paper")) == before
+
+
+def test_ctrl_c_in_a_rerun_is_quiet_and_leaves_the_earlier_results(copy):
+    program = (  # a shell's background job inherits an ignored Ctrl-C
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+        "from deepmom.app.cli import main; main()"
+    )
+    command = [sys.executable, "-c", program, "reproduce", "--out", copy.folder, "--set", "seed=1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert any(line.startswith("03_tuning: running") for line in process.stderr)
+        time.sleep(1)
+        process.send_signal(signal.SIGINT)
+        assert process.stderr.read().split() == ["Aborted!"]
+    assert copy.stored_settings().seed == 0
+    assert list(paper.require_chapters(copy, CHAPTERS)) == CHAPTERS
 
 
 def test_a_folder_is_refused_while_in_use_or_if_it_is_not_a_run(copy, tmp_path):
