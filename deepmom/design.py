@@ -21,13 +21,14 @@ from deepmom.baselines import (
     retrain_candidates,
 )
 from .ensemble import Candidates, Study, fit_study, reselect, select_ensemble
-from .features import STOCK_FEATURES, load_extra_names, make_sample
+from .features import STOCK_FEATURES, make_sample
 from .lib.cleaning.guard import check_plausible
 from .lib.errors import InputError
 from .lib.exhibits.phrases import bracket, how_many
 from .lib.networks import Fit, predict_probability
 from .lib.panel import Inputs, month_earned
 from .lib.portfolios.study_sorts import SortRule
+from .lib.prepared import load_extra_names
 from .lib.runs import Run
 from .lib.samples import Part, Sample, Splits, measure_size, select_large
 from .lib.search.retraining import Retraining

@@ -13,13 +13,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .features import load_history, load_sample, load_splits, make_sample, prepare_features
+from .features import load_sample, make_sample, prepare_features
 from .lib.exhibits.claims import Claim, untestable, verdict
 from .lib.exhibits.phrases import with_interval
 from .lib.lookahead import once_a_pass
 from .lib.machine import show_progress
 from .lib.networks import Fit, log_loss, predict_probability
 from .lib.panel import Inputs, month_earned
+from .lib.prepared import load_history, load_splits
 from .lib.runs import Run
 from .lib.samples import Sample, Splits
 from .lib.search import Search

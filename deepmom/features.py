@@ -6,8 +6,7 @@
 __all__ = ['HORIZONS', 'MARKET_HORIZONS', 'STOCK_FEATURES', 'MARKET_FEATURES', 'FEATURES', 'NAMES', 'describe_feature',
            'momentum_12_1', 'market_history', 'measure_market', 'score_market', 'extra_names', 'measure_stocks',
            'build_features', 'make_sample', 'check_extra_inputs', 'build_sample', 'prepare_features', 'store_features',
-           'signals', 'load_splits', 'load_history', 'load_market', 'add_reopenings', 'add_traits', 'load_extra_names',
-           'load_sample', 'count_samples', 'sample_claim', 'market_numbers', 'sample_numbers', 'Momentum',
+           'signals', 'load_sample', 'count_samples', 'sample_claim', 'market_numbers', 'sample_numbers', 'Momentum',
            'study_momentum', 'momentum_numbers']
 
 # %% ../nbs/02_features.ipynb #7f4e9f0a
@@ -30,6 +29,7 @@ from .lib.machine import show_progress
 from .lib.market import market_returns, on_calendar
 from .lib.panel import YEAR, Inputs, month_earned, month_ends
 from .lib.portfolios.study_sorts import SortRule, measure_traits
+from .lib.prepared import load_extra_names, load_history
 from .lib.runs import Run
 from deepmom.lib.samples import (
     SAMPLES,
@@ -379,46 +379,6 @@ def signals(inputs: Inputs, settings: Settings) -> dict[str, pd.DataFrame]:
     return tables
 
 # %% ../nbs/02_features.ipynb #20de82ae
-def load_splits(run: Run) -> Splits:
-    """The splits that this chapter chose."""
-    return Splits(**run.read("data/splits.json"))
-
-
-def load_history(run: Run) -> pd.DataFrame:
-    """The market's month-end history that this chapter stored."""
-    return run.read("data/market_history.parquet").set_index("date")
-
-
-def load_market(run: Run) -> pd.Series:
-    """The market's daily returns that the features were built on."""
-    return run.read("data/market.parquet").set_index("date")["ret"]
-
-
-def add_reopenings(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
-    """Rows of `date` and `id`, with the columns by which portfolios bear the losses of halts.
-
-    They tell of later months, so they are for `hold_portfolios` and never for a model.
-    """
-    if not run.has("data/reopenings.parquet"):
-        return rows
-    return rows.join(run.read("data/reopenings.parquet").set_index(["date", "id"]), ["date", "id"])
-
-
-def add_traits(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
-    """Rows of `date` and `id`, with those traits that they lack of what a `SortRule` needs."""
-    if rows.empty or not run.has("data/traits.parquet"):
-        return rows
-    period = [("date", ">=", rows["date"].min()), ("date", "<=", rows["date"].max())]
-    traits = run.read("data/traits.parquet", filters=period)
-    found = rows[["date", "id"]].merge(traits, "left").set_axis(rows.index)
-    return rows.assign(**found.drop(columns=rows.columns, errors="ignore"))
-
-
-def load_extra_names(run: Run) -> list[str]:
-    """The run's extra inputs, in the order in which its networks take them."""
-    return run.read("data/extra_inputs.json") if run.has("data/extra_inputs.json") else []
-
-
 def load_sample(
     run: Run, clip: float, sample: str = "large", dates: pd.Index | None = None
 ) -> Sample:

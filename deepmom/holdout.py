@@ -67,11 +67,11 @@ _STORED = {
         "momentum": "12-1 momentum",
         "logistic": "Logistic regression",
         "boosting": "Boosted trees",
-        "no_market": "The network without the market's state",
-        "refit": "The network, refitted",
+        "no_market": "No market state",
+        "refit": "Refitted members",
     },
     "data/explanation_returns.csv": {"All the terms": "The distilled formula"},
-    "data/robustness_returns.csv": {"members": "The deciles among index members"},
+    "data/robustness_returns.csv": {"members": "Index members only"},
 }
 _SORTS = {
     ("large", 2): "Median sort",
@@ -161,7 +161,7 @@ def replication_numbers(
         found: Numbers = {
             "months": len(returns),
             "mean": format_number(mean.value, "{:.1f}%"),
-            "mean_interval": with_interval(mean, "{:.1f}"),
+            "mean_interval": with_interval(mean, "{:.1f}%"),
             "mean_sign": mean.sign,
             "ic": with_interval(skill, "{:.3f}"),
             "ic_sign": skill.sign,
@@ -238,10 +238,12 @@ def tests_table(markets: list[Market], draws: int) -> pd.DataFrame:
 
 def market_numbers(prefix: str, market: Market, draws: int) -> Numbers:
     """A market's tests and variants, its months, and the Sharpe ratio that they could detect."""
-    gross = sharpe_interval(market.returns["deciles"]["gross"], draws)
+    deciles = market.returns["deciles"]["gross"]
+    gross = sharpe_interval(deciles, draws)
     intervals = take_tests(market.returns, draws) | variant_intervals(market.returns, draws)
     error = np.sqrt(12 / len(market.months))
     return interval_numbers(prefix, intervals | {"deciles_gross": gross}) | {
+        f"{prefix}_deciles_mean": with_interval(mean_interval(1200 * deciles), "{:.1f}%"),
         f"{prefix}_same_verdict": intervals["full"].sign == intervals["gain"].sign,
         f"{prefix}_name": market.name,
         f"{prefix}_first": market.months[0].strftime("%B %Y"),

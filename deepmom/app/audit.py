@@ -16,11 +16,11 @@ import pandas as pd
 
 from .options import AUDIT_ROWS
 from .paper import CHAPTERS, MAIN_STUDY, require_chapters
-from ..features import load_splits
 from ..lib.cleaning import screen_again
 from ..lib.errors import InputError
 from ..lib.lookahead import Leak, audit_dates, find_leaks, one_pass
 from ..lib.panel import COLUMNS, Inputs, rows_per_date
+from ..lib.prepared import load_splits
 from ..lib.runs import Run
 from ..lib.settings import Settings, load_settings
 from ..lib.splits import FEWEST_STOCKS

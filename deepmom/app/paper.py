@@ -156,6 +156,7 @@ def summarise_run(numbers: dict[str, str | int], holdout_start: str | None) -> d
         "panel_start": f"{first:%B %Y}",
         "panel_end": f"{last:%B %Y}",
         "holdout_after_publication": int(is_later),
+        "holdout_all_after_publication": int(pd.Timestamp(holdout_start or first) > _PUBLISHED),
     }
     for outcome, sign in {"survived": 1, "undecided": 0, "lost": -1}.items():
         words = listing(trial for trial, found in signs.items() if found == sign)

@@ -17,15 +17,7 @@ import pandas as pd
 
 from .paper import MAIN_STUDY, require_chapters
 from ..ensemble import load_weights, predict
-from deepmom.features import (
-    MARKET_FEATURES,
-    build_features,
-    check_extra_inputs,
-    load_extra_names,
-    load_history,
-    load_market,
-    make_sample,
-)
+from ..features import MARKET_FEATURES, build_features, check_extra_inputs, make_sample
 from ..interpretability import ensemble_members
 from ..lib.cleaning import is_cleaned
 from ..lib.errors import InputError
@@ -34,6 +26,7 @@ from ..lib.market import market_returns, own_index
 from ..lib.networks.derivatives import input_gradients
 from ..lib.panel import Inputs, month_ends
 from ..lib.portfolios.sorts import assign_portfolio
+from ..lib.prepared import load_extra_names, load_history, load_market
 from ..lib.readers.side_tables import read_corrections
 from ..lib.runs import Run
 from ..lib.samples import Sample

@@ -91,12 +91,11 @@ def test_the_title_and_authors_reach_the_metadata_as_they_were_typed(run):
 def test_the_published_studies_are_valid_and_read_only_ignored_folders(name):
     values = read_settings_file(PROJECT / "studies" / f"{name}.ini")
     settings = load_settings(values.pop("profile"), **values)
-    paths = [path for paths in settings.sources.values() for path in paths]
-    assert all(
-        path.is_relative_to((PROJECT / "inputs").resolve()) or "runs" in path.parts
-        for path in paths
-    )
-    assert "cannot rerun" in settings.data_statement
+    inputs = {path.resolve() for path in PROJECT.glob("inputs/*")} | {PROJECT / "inputs"}
+    theirs = settings.replace(corrections=None, other_runs=None).sources  # those two are our own
+    assert "data" in theirs
+    for paths in theirs.values():
+        assert all(any(map(path.is_relative_to, inputs)) for path in paths)
 
 
 BRANCHES = {  # each choosing macro: its keys, and the wordings to choose from

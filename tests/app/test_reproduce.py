@@ -138,7 +138,9 @@ def test_another_run_is_set_beside_this_one_and_nothing_is_trained(run, copy):
         "Another market (simulated), 2002-01 to 2003-12",
     ]
     assert tests.iloc[:2, 2].tolist() == tests.iloc[2:, 2].tolist()
-    assert "other_markets.tex" in copy.source("paper/build/main.log").read_text(errors="replace")
+    log = copy.source("paper/build/main.log").read_text(errors="replace")
+    assert "other_markets.tex" in log
+    assert "other_growth.pdf" in log
 
 
 def test_the_saved_keras_models_give_the_stored_predictions(run):
