@@ -96,6 +96,8 @@ def test_the_published_studies_are_valid_and_read_only_ignored_folders(name):
     assert "data" in theirs
     for paths in theirs.values():
         assert all(any(map(path.is_relative_to, inputs)) for path in paths)
+    assert all("runs" in path.parts for path in settings.sources.get("other_runs", ()))
+    assert "cannot rerun" in settings.data_statement
 
 
 BRANCHES = {  # each choosing macro: its keys, and the wordings to choose from
