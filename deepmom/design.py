@@ -122,7 +122,7 @@ def _list_designs(study: Study, samples: dict[int, Sample]) -> dict[_Label, tupl
     shorter = replace(study.splits, train_start=training[len(training) // 2])
     designs[_SAMPLES, "The later half of the training months"] = study.large, shorter
     for count, sample in samples.items():
-        designs[_SAMPLES, f"The {count:,} largest stocks"] = sample, study.splits
+        designs[_SAMPLES, f"A sample of {count:,} stocks"] = sample, study.splits
     return designs
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['split_at', 'measure_change', 'compare_periods', 'gather_headlines', 'headlines_table', 'ladder_by_period',
            'replication_numbers', 'Market', 'check_holdout', 'load_books', 'tests_table', 'market_numbers',
-           'markets_table', 'describe_other']
+           'worst_month_numbers', 'markets_table', 'describe_other']
 
 # %% ../nbs/18_holdout.ipynb #1fe40446
 from dataclasses import dataclass
@@ -251,6 +251,18 @@ def market_numbers(prefix: str, market: Market, draws: int) -> Numbers:
         f"{prefix}_months": len(market.months),
         f"{prefix}_error": f"{error:.2f}",
         f"{prefix}_detectable": f"{_LIKELY * error:.1f}",
+    }
+
+
+def worst_month_numbers(market: Market, draws: int) -> Numbers:
+    """The deciles' worst month, and what their mean and the tests would be without it."""
+    deciles = market.returns["deciles"]["gross"]
+    worst = deciles.idxmin()
+    rest = {key: market.returns[key].drop(worst) for key in ("full", "deciles")}
+    return interval_numbers("holdout_rest", take_tests(rest, draws)) | {
+        "holdout_worst_month": worst.strftime("%B %Y"),
+        "holdout_worst_return": format_number(100 * deciles[worst], "{:.0f}%"),
+        "holdout_rest_mean": format_number(1200 * deciles.drop(worst).mean(), "{:.1f}%"),
     }
 
 

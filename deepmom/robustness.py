@@ -264,7 +264,6 @@ def fragility_numbers(fragility: pd.DataFrame) -> _Numbers:
             numbers |= _variant_numbers(key, samples.loc[name])
     return numbers | {
         "robustness_has_members": _SAMPLE_NAMES["members"] in samples.index,
-        "robustness_thirds_positive": how_many(thirds["Mean"] > 0),
         "robustness_thirds_significant": how_many(thirds.apply(_sign, axis=1) > 0),
         "robustness_seeds_significant": how_many(seeds.apply(_sign, axis=1) > 0),
         "robustness_seeds_low": f"{seeds['Sharpe ratio'].min():.2f}",

@@ -37,7 +37,7 @@ def test_the_section_gets_every_fact_from_the_barest_input(market):
         "seed",
     )
     own = {key for key in used if not key.startswith(from_others)}
-    assert {*own, "survivorship"} == {*facts, "data_name", "data_statement"}
+    assert {*own, "survivorship"} == {*facts, "data_statement"}
     assert not any(
         facts[key] for key in ("simulated", "data_has_prices", "data_has_market", "survivorship")
     )

@@ -67,3 +67,15 @@ def test_another_run_must_have_its_portfolio(tiny, tmp_path):
     Run(tmp_path).start(tiny)
     with pytest.raises(InputError, match="no portfolio after costs"):
         holdout.load_books(Run(tmp_path))
+
+
+def test_one_bad_month_is_named_and_left_out():
+    noise = np.random.default_rng(3).normal(0.01, 0.03, (2, len(MONTHS)))
+    is_bad = pd.Period("2021-01") == MONTHS
+    returns = {"full": book(noise[0]), "deciles": book(np.where(is_bad, -0.4, noise[1]))}
+    numbers = holdout.worst_month_numbers(holdout.Market("here", returns), 200)
+    full, deciles = noise[:, ~is_bad]
+    assert numbers["holdout_worst_month"] == "January 2021"
+    assert numbers["holdout_worst_return"] == "-40%"
+    assert numbers["holdout_rest_mean"] == f"{1200 * deciles.mean():.1f}%"
+    assert numbers["holdout_rest_full"] == f"{12**0.5 * full.mean() / full.std(ddof=1):.2f}"

@@ -118,7 +118,6 @@ def test_fragility_by_hand(rows, sides):
         "stars_gave": "24.0",
         "stocks": "2",
         "has_members": False,
-        "thirds_positive": "all three",
         "thirds_significant": "none of the three",  # ten months have no t-statistic
         "seeds_all_lower": True,
     }

@@ -167,6 +167,7 @@ def audit(run: Path, chapters: tuple[str, ...], cuts: int, rows: int) -> None:
     from deepmom.app.audit import audit_run
     from deepmom.app.order import find_chapter
     from deepmom.app.paper import CHAPTERS, record_audit
+    from deepmom.lib.exhibits.phrases import listing
     from deepmom.lib.runs import Run
 
     names = [find_chapter(name) for name in chapters] or CHAPTERS
@@ -181,8 +182,8 @@ def audit(run: Path, chapters: tuple[str, ...], cuts: int, rows: int) -> None:
         )
     covered = sorted({table.split(",")[0] for table in found.compared})
     numbers: dict[str, str | int] = {
-        "audit_chapters": ", ".join(name[:2] for name in covered),
-        "audit_cuts": ", ".join(f"{day:%Y-%m-%d}" for day in found.cuts),
+        "audit_chapters": listing(name[:2] for name in covered),
+        "audit_cuts": listing(f"{day.day} {day:%B %Y}" for day in found.cuts),
         "audit_tables": sum(values > 0 for values in found.compared.values()),
         "audit_values": f"{sum(found.compared.values()):,}",
         "audit_leaks": len({(leak.table, leak.column) for leak in found.leaks}),
