@@ -8,6 +8,7 @@ from deepmom.data import (
     plot_coverage,
     summarise,
     tabulate_findings,
+    tabulate_notes,
 )
 from deepmom.lib.checks import check_panel
 from deepmom.lib.files import PROJECT
@@ -58,3 +59,14 @@ def test_a_market_whose_dates_are_off(market):
 def test_joined_sources_are_all_named():
     paths = load_settings(data=["old", "new.parquet"]).sources["data"]
     assert name_data("files", paths) == "a panel of daily prices (old and new.parquet)"
+
+
+def test_the_notes_name_the_data_and_keep_every_assumption(market):
+    panel = market.inputs.panel.head(100).copy()
+    panel.attrs = {"notes": ["Returns are percentages."]}
+    table = tabulate_notes(Inputs(panel, notes=["The market was continued."]), "CRSP")
+    assert table["Note"].tolist() == [
+        "The data is CRSP.",
+        "Returns are percentages.",
+        "The market was continued.",
+    ]

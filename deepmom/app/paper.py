@@ -100,10 +100,10 @@ def merge_numbers(receipts: dict[str, Receipt]) -> dict[str, str | int]:
     return merged
 
 
-def _escape_value(key: str, value: str | int) -> str:
-    """A value as LaTeX. In a statement about data, a blank line starts a paragraph."""
-    paragraphs = re.split(r"\n\s*\n", str(value)) if key.endswith("_statement") else [value]
-    return r"\par ".join(map(escape, paragraphs))
+def _escape_paragraphs(value: str | int) -> str:
+    """A value as LaTeX, in which a blank line starts a paragraph."""
+    # Unlike \par, \endgraf may stand in any macro's argument, such as the PDF's title.
+    return r" \endgraf ".join(map(escape, re.split(r"\n\s*\n", str(value))))
 
 
 def to_macros(numbers: dict[str, str | int]) -> str:
@@ -112,7 +112,7 @@ def to_macros(numbers: dict[str, str | int]) -> str:
         key: f"{value:,}" if isinstance(value, int) and value >= 10_000 else value
         for key, value in numbers.items()
     }
-    lines = [rf"\result{{{key}}}{{{_escape_value(key, value)}}}" for key, value in shown.items()]
+    lines = [rf"\result{{{key}}}{{{_escape_paragraphs(value)}}}" for key, value in shown.items()]
     text = "\n".join(["% Written by deepmom from a run's results. Do not edit.", *lines, ""])
     text = re.sub(r"(?<=[({])([tp])(?= = )", r"\\textit{\1}", text)
     return re.sub(r"(\[\S+,) (?=\S+\])", r"\1~", text)  # no line ends inside an interval

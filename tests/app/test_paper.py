@@ -87,6 +87,17 @@ def test_the_title_and_authors_reach_the_metadata_as_they_were_typed(run):
         assert octal.decode("unicode_escape").encode("latin-1").decode("utf-16") == given[key]
 
 
+def test_a_blank_line_is_safe_in_a_title_a_heading_and_a_caption(run):
+    source = paper.PROJECT / "paper" / "sections" / "one.tex"
+    source.write_text(r"\section{\val{market_name}} \tab{verdicts}{In \val{market_name}.}")
+    run.start(load_settings("tiny", title="One\n\nTwo", market_name="Here\n \nThere"))
+    pdf = paper.build_paper(run, {"01_data": receipt(simulated=1)}).read_bytes()
+    octal = re.search(rb"/Title\s*\((\\376\\377\\000O.*?)\)\s*/", pdf)[1]
+    title = octal.decode("unicode_escape").encode("latin-1").decode("utf-16")
+    assert title.split() == ["One", "Two"]
+    assert r"{Here \endgraf There}" in (run.folder / "paper" / "numbers.tex").read_text()
+
+
 @pytest.mark.parametrize("name", ["us", "china"])
 def test_the_published_studies_are_valid_and_read_only_ignored_folders(name):
     values = read_settings_file(PROJECT / "studies" / f"{name}.ini")
