@@ -1,5 +1,5 @@
 # `make paper` and `make test` set up all that they need. Pass options with: make paper ARGS="--data prices/"
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV   := .venv
 BIN    := $(VENV)/bin
 SYSTEM := sh .ci/system
@@ -49,7 +49,7 @@ bench: .venv-bench/ready
 	$(BIN)/uv pip install --quiet --python .venv-bench -r benchmarks/requirements.lock -e .
 	touch $@
 
-COMPILE = $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+COMPILE = $(BIN)/uv pip compile --quiet --universal --no-header --no-annotate $(ARGS) pyproject.toml
 lock: $(VENV)/ready
 	$(COMPILE) --all-extras -o requirements.lock
 	$(COMPILE) benchmarks/requirements.in -o benchmarks/requirements.lock

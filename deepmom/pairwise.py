@@ -46,7 +46,7 @@ class Ranked:
     ranks: np.ndarray
     names: list[str]
 
-    def on(self, days: np.ndarray) -> "Ranked":
+    def on(self, days: np.ndarray) -> Ranked:
         """The stocks of some of the days."""
         rows = np.isin(self.points.day, days)
         return Ranked(self.points[rows], self.ranks[rows], self.names)

@@ -39,7 +39,7 @@ def show_section(title: str, text: str) -> str:
 def show(name: str) -> str:
     thing = getattr(dm, name)
     summary, *parts = re.split(r"\n\n(\w+)\n-+\n", inspect.cleandoc(thing.__doc__))
-    sections = map(show_section, parts[::2], parts[1::2])
+    sections = map(show_section, parts[::2], parts[1::2], strict=True)
     return "\n\n".join([f"## {name}", f"`{show_call(name, thing)}`", summary, *sections])
 
 

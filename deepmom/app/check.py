@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from deepmom.lib.panel import Inputs
 
 # %% ../../nbs/app/check.ipynb #b6de967f
-def _describe_inputs(inputs: "Inputs", report: "Report") -> Iterator[str]:
+def _describe_inputs(inputs: Inputs, report: Report) -> Iterator[str]:
     """Lines on what was read."""
     from deepmom.lib.inputs import describe_reading
 
@@ -38,7 +38,7 @@ def _describe_inputs(inputs: "Inputs", report: "Report") -> Iterator[str]:
     yield from describe_reading(inputs)
 
 
-def _describe_findings(report: "Report", examples: int) -> Iterator[str]:
+def _describe_findings(report: Report, examples: int) -> Iterator[str]:
     """Lines on what looks wrong."""
     from deepmom.lib.checks import KINDS
 
@@ -65,7 +65,7 @@ def _describe_findings(report: "Report", examples: int) -> Iterator[str]:
         yield f"\nNone found: {', '.join(passed)}."
 
 
-def _describe_cleaning(panel: "pd.DataFrame", report: "Report", examples: int) -> Iterator[str]:
+def _describe_cleaning(panel: pd.DataFrame, report: Report, examples: int) -> Iterator[str]:
     """Lines on the largest repairs, the longest screens, and how to overrule them."""
     from deepmom.lib.cleaning import list_repairs, list_screened
 

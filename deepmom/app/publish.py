@@ -23,7 +23,7 @@ Notebook = dict[str, Any]
 def _read_notebook(path: Path, way_out: str) -> Notebook:
     try:
         return json.loads(path.read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(f"{path} is missing or damaged. {way_out}") from None
 
 

@@ -159,7 +159,7 @@ def _is_data_small(draft: Run) -> bool:
 def _has_room_for_two(draft: Run, workers: int) -> bool:
     try:
         rows = pq.read_metadata(draft.source("data/inputs/panel.parquet")).num_rows
-    except (OSError, ValueError):  # the first chapter is not among them, or has yet to mend it
+    except OSError, ValueError:  # the first chapter is not among them, or has yet to mend it
         return False
     needed = 2 * (_CHAPTER_MEMORY + rows * _ROW_MEMORY) + workers * _WORKER_MEMORY
     return workers > 1 and needed <= job_memory()

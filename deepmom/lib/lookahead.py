@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 import numpy as np
 import pandas as pd
@@ -180,18 +180,16 @@ def compare(
     return leaks
 
 # %% ../../nbs/lib/lookahead.ipynb #fee2fd73
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 _results: ContextVar[dict[str, Any] | None] = ContextVar("results", default=None)
 
 
-def once_a_pass(
-    function: Callable[Concatenate[Inputs, _Arguments], _Result],
-) -> Callable[Concatenate[Inputs, _Arguments], _Result]:
+def once_a_pass[**Arguments, Result](
+    function: Callable[Concatenate[Inputs, Arguments], Result],
+) -> Callable[Concatenate[Inputs, Arguments], Result]:
     """Mark a function of the inputs and of plain settings, whose result no caller changes."""
 
     @wraps(function)
-    def call(inputs: Inputs, *args: Any, **options: Any) -> _Result:
+    def call(inputs: Inputs, *args: Any, **options: Any) -> Result:
         results = _results.get()
         has_tables = any(isinstance(each, pd.DataFrame) for each in (*args, *options.values()))
         if results is None or has_tables:

@@ -165,7 +165,7 @@ class Sample:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, keep: np.ndarray) -> "Sample":
+    def __getitem__(self, keep: np.ndarray) -> Sample:
         return Sample(self.rows[keep].reset_index(drop=True), self.x[keep], self.names)
 
     def __repr__(self) -> str:
@@ -192,7 +192,7 @@ class Sample:
         """The labels: 1, 0, or NaN for a stock without a return next month."""
         return self.rows["label"].to_numpy(np.float32)
 
-    def part(self, splits: Splits, part: Part) -> "Sample":
+    def part(self, splits: Splits, part: Part) -> Sample:
         """One period's rows. Only the test period keeps those without a label."""
         keep = splits.contains(part, self.rows["date"])
         return self[keep if part == "test" else keep & ~np.isnan(self.y)]

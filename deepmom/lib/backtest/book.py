@@ -40,7 +40,7 @@ def _find_benchmarks(data: Inputs, grid: Grid) -> pd.DataFrame:
     )
 
 
-def _to_png(figure: "Figure") -> bytes:
+def _to_png(figure: Figure) -> bytes:
     image = io.BytesIO()
     figure.savefig(image, format="png")
     return image.getvalue()
@@ -124,7 +124,7 @@ class Book:
         held = pd.Series(account.weights, grid.ids.rename("id"), name="held")
         return held[held != 0]
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "Figure":  # noqa: UP037 (for inspect.signature)
         """The log value of a dollar before and after costs, above the drawdown after costs."""
         from deepmom.lib.exhibits import plots  # matplotlib is slow to import
 

@@ -63,7 +63,7 @@ def _first_fit(start: Any, schedule: Schedule) -> int:
     """The number of the month at whose end the first model is fitted."""
     try:
         month = pd.Period(start, "M")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         month = pd.NaT
     if pd.isna(month):
         raise InputError(f'start must be a month, such as "2005-01", not {start!r}.')

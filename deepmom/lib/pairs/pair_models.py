@@ -101,7 +101,9 @@ def fit_models(
         seed = settings.seed + fold.start
         return Job(NETWORK, training, validation, task="rank", seed=seed, **options)
 
-    jobs = show_progress(map(make_job, folds, columns), "Pair models", total=len(folds))
+    jobs = show_progress(
+        map(make_job, folds, columns, strict=True), "Pair models", total=len(folds)
+    )
     return [
         PairModel(fold.start, used, fits)
         for fold, used, fits in zip(folds, columns, train_many(jobs), strict=True)

@@ -27,7 +27,7 @@ class Returns:
     halts: Halts  # in steps
 
     @classmethod
-    def daily(cls, grid: Grid) -> "Returns":
+    def daily(cls, grid: Grid) -> Returns:
         """A panel's returns, with a step for each trading day."""
         return cls(grid.starts, grid.day, grid.ret, len(grid.calendar), grid.halts)
 
@@ -39,7 +39,7 @@ class Returns:
         ret: np.ndarray,
         steps: int,
         halts: Halts | None = None,
-    ) -> "Returns":
+    ) -> Returns:
         """Returns given in any order, for stocks numbered from zero."""
         order = np.argsort(stock * steps + step)
         starts = np.append(0, np.bincount(stock).cumsum())

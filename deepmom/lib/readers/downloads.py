@@ -167,7 +167,7 @@ def _tidy_history(history: pd.DataFrame, ticker: str, end: date | None) -> pd.Da
 def _stored_attrs(path: Path) -> dict[Any, Any]:
     try:
         return pd.read_parquet(path, columns=[]).attrs
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
 
 

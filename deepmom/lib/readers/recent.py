@@ -73,7 +73,7 @@ class Recent:
             self.last = np.fmax(self.last, days[days.view(np.int64).argmax()])
         return ~(days < first.astype(days.dtype))
 
-    def fall_back(self) -> "Recent | None":
+    def fall_back(self) -> Recent | None:
         """For tables that had under a month left, too little to tell what they are: their year."""
         if self.since is not None and self.last < np.datetime64(self.since, "D") + 31:
             return Recent(pd.Timestamp(self.last) - pd.DateOffset(years=1))

@@ -80,7 +80,7 @@ def _copy_table(
 def _vintage(path: Path) -> str | None:
     try:
         return (pq.read_schema(path).metadata or {}).get(b"vintage", b"").decode()
-    except (OSError, pa.ArrowInvalid):
+    except OSError, pa.ArrowInvalid:
         return None
 
 

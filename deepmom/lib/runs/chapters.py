@@ -85,7 +85,7 @@ class Chapter(Run):
         self._writes.append(name)
         return self.folder / name
 
-    def figure(self, name: str, figure: "Figure") -> None:
+    def figure(self, name: str, figure: "Figure") -> None:  # noqa: UP037 (for inspect.signature)
         """Save a figure for the paper's `\\fig{name}`, and show it."""
         with atomic(self.target(f"figures/{name}.pdf")) as scratch:
             figure.savefig(scratch, metadata={"CreationDate": None})

@@ -39,7 +39,7 @@ class Points:
     def __len__(self) -> int:
         return len(self.row)
 
-    def __getitem__(self, keep: np.ndarray | slice) -> "Points":
+    def __getitem__(self, keep: np.ndarray | slice) -> Points:
         return Points(self.row[keep], self.stock[keep], self.day[keep])
 
 # %% ../../../nbs/lib/windows/windows.ipynb #48c36475

@@ -58,7 +58,7 @@ def assert_same(a, b):
     assert list(a.candidates) == list(b.candidates)
     for number, fits in a.candidates.items():
         for ours, theirs in zip(fits, b.candidates[number], strict=True):
-            assert all(map(np.array_equal, ours.weights, theirs.weights))
+            assert all(map(np.array_equal, ours.weights, theirs.weights, strict=True))
 
 
 def wait_for(condition):
