@@ -134,7 +134,8 @@ def fit_pairwise(inputs: Inputs, settings: Settings) -> PairwiseFit:
     models = fit_models(quarters.ranks, outcome, quarters.points.day, days, grid.year, settings)
 
     formed = np.arange(models[0].day if models else days, days, settings.pairwise_every)
-    stretch = min(_STRETCH_DAYS, _STRETCH_ROWS // np.bincount(quarters.points.day).max(initial=1))
+    most_stocks = int(np.bincount(quarters.points.day).max(initial=1))
+    stretch = min(_STRETCH_DAYS, _STRETCH_ROWS // most_stocks)
     layers = [np.empty((5, 0))]
     for start in show_progress(range(0, len(formed), stretch), "Pairwise portfolios"):
         ranked = rank_again(quarters, inputs, grid, formed[start : start + stretch], settings)
