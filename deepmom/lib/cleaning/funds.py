@@ -167,7 +167,7 @@ def find_twins(returns: np.ndarray) -> list[tuple[int, int]]:
 # %% ../../../nbs/lib/cleaning/funds.ipynb #c4f6f6e0
 _QUIET = 0.07
 _LEVERED = 2.25
-_LASTING = 48  # months
+_LASTING = np.timedelta64(48, "M")
 _FEWEST_SERIES = 20  # whose mean can stand for a market
 
 
@@ -216,8 +216,9 @@ def find_funds(panel: pd.DataFrame) -> Iterator[tuple[str, slice]]:
         stop = first + dates[first : starts[stocks[live] + 1]].searchsorted(edges[-1])
         return _sum_traded(ret[first:stop], close[first:stop], volume[first:stop])
 
-    for month in np.arange(first_year, last_month + 1, np.timedelta64(6, "M")):
-        half_year = np.array([month, month + 6]).astype(dates.dtype)
+    step = np.timedelta64(6, "M")
+    for month in np.arange(first_year, last_month + np.timedelta64(1, "M"), step):
+        half_year = np.array([month, month + step]).astype(dates.dtype)
         edges = np.busday_offset(month, np.arange(-_WEEKDAYS, 1), "forward").astype(dates.dtype)
         edges[-1] = half_year[0]
         stocks, returns, volatility = _fill_window(

@@ -49,7 +49,7 @@ class Recent:
         if self.since is None:
             return table
         margin = 0 if adjusted is None else 31  # a return needs the price before it
-        first = np.datetime64(self.since, "D") - margin
+        first = np.datetime64(self.since, "D") - np.timedelta64(margin, "D")
         read = table.batches
         if table.last_values and adjusted is None:
             ends = table.last_values(date)
@@ -75,6 +75,7 @@ class Recent:
 
     def fall_back(self) -> Recent | None:
         """For tables that had under a month left, too little to tell what they are: their year."""
-        if self.since is not None and self.last < np.datetime64(self.since, "D") + 31:
+        month = np.timedelta64(31, "D")
+        if self.since is not None and self.last < np.datetime64(self.since, "D") + month:
             return Recent(pd.Timestamp(self.last) - pd.DateOffset(years=1))
         return None

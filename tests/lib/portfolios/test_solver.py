@@ -51,7 +51,8 @@ def solve_with_cvxpy(problem):
     if problem.impact.any():
         objective -= problem.impact @ trade**1.5
     limits = [w >= problem.lower, w <= problem.upper, problem.constraints.T @ w == problem.targets]
-    cp.Problem(cp.Maximize(1e4 * objective), limits).solve(cp.CLARABEL)
+    # With its default steps, Clarabel stalls on one of the problems.
+    cp.Problem(cp.Maximize(1e4 * objective), limits).solve(cp.CLARABEL, max_step_fraction=0.8)
 
     def value(weights):
         w.value = weights
